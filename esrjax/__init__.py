@@ -1,0 +1,46 @@
+"""Landmark models by Explicit Shape Regression, in JAX.
+
+Names are imported on first use, so that the command line starts without loading JAX.
+"""
+
+from importlib import import_module
+from typing import Any
+
+_HOMES = {
+    "Alignment": "alignment",
+    "Config": "training.config",
+    "Crop": "data.crops",
+    "Dataset": "data.dataset",
+    "Evaluation": "evaluation",
+    "InputError": "errors",
+    "Model": "cascade.model",
+    "Prediction": "cascade.prediction",
+    "align": "alignment",
+    "align_all": "alignment",
+    "align_batch": "alignment",
+    "crop": "alignment",
+    "demo": "demonstration",
+    "detect_faces": "faces.detection",
+    "draw": "drawing",
+    "evaluate": "evaluation",
+    "info": "description",
+    "load": "model_file",
+    "load_dataset": "data.formats",
+    "predict": "cascade.prediction",
+    "read_image": "data.images",
+    "save": "model_file",
+    "train": "training.trainer",
+    "train_stage": "training.stage",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'esrjax' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"esrjax.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

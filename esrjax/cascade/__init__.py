@@ -1,0 +1,1 @@
+"""The model and its prediction, in pure JAX. Nothing here knows of faces, files or training."""

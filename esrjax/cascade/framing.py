@@ -1,0 +1,37 @@
+"""How a box becomes a crop of fixed size."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeVar
+
+import numpy as np
+from jaxtyping import Array
+
+Points = TypeVar("Points", Array, np.ndarray)
+BoxSource = Literal["given", "detector", "image"]
+
+
+@dataclass(frozen=True)
+class Framing:
+    """A crop of `height` × `width` pixels, centred on a box whose size spans `box_pixels`.
+
+    A box's size is the square root of its area. The cascade measures shapes in that unit, from
+    the box's centre. `boxes` says where the training boxes came from.
+    """
+
+    height: int
+    width: int
+    box_pixels: float
+    boxes: BoxSource = "given"
+
+    @property
+    def centre(self) -> np.ndarray:
+        return np.array([(self.width - 1) / 2, (self.height - 1) / 2], np.float32)
+
+    def to_pixels(self, shapes: Points) -> Points:
+        return shapes * self.box_pixels + self._centre_for(shapes)
+
+    def to_units(self, points: Points) -> Points:
+        return (points - self._centre_for(points)) / self.box_pixels
+
+    def _centre_for(self, points: Points) -> np.ndarray:
+        return self.centre.reshape([1] * (points.ndim - 1) + [2])

@@ -1,0 +1,42 @@
+"""A stage's linear term. It takes the broad trend, and leaves the ferns what is not linear."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Float16, Int8
+
+from compress import round_to_codes
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class Linear:
+    """An affine map of low rank with 8-bit weights."""
+
+    codes: Int8[Array, "rank inputs"]
+    scale: Float[Array, " rank"]
+    bias: Float[Array, " rank"]
+    basis: Float16[Array, "rank outputs"]
+
+    @classmethod
+    def encode(
+        cls,
+        weights: Float[Array, "rank inputs"],
+        centre: Float[Array, " inputs"],
+        intercept: Float[Array, " rank"],
+        basis: Float[Array, "rank outputs"],
+    ) -> Self:
+        """The map `x -> (weights @ (x - centre) + intercept) @ basis`, exact at `centre`."""
+        codes, scale = round_to_codes(weights[:, None], bits=8)
+        bias = intercept - jnp.matmul(codes[:, 0], centre, precision="highest") * scale
+        return cls(codes[:, 0].astype(jnp.int8), scale, bias, basis.astype(jnp.float16))
+
+    def coordinates(self, inputs: Float[Array, " inputs"]) -> Float[Array, " rank"]:
+        sums = jnp.matmul(self.codes.astype(jnp.float32), inputs, precision="highest")
+        return sums * self.scale + self.bias
+
+    def __call__(self, inputs: Float[Array, " inputs"]) -> Float[Array, " outputs"]:
+        basis = self.basis.astype(jnp.float32)
+        return jnp.matmul(self.coordinates(inputs), basis, precision="highest")

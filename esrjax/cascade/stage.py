@@ -1,0 +1,61 @@
+"""One stage of the cascade (equation 4 of the paper), shared by training, prediction and export."""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from compress import Table
+from esrjax.cascade.ferns import Ferns
+from esrjax.cascade.geometry import Pose, Shape, centred, invert, normalising_pose, turn
+from esrjax.cascade.linear import Linear
+from esrjax.cascade.probes import Picture, Probes
+
+# Puts deformations on the scale of pixel values, so that their weights quantise together.
+_DEFORMATION_GAIN = 2000.0
+
+
+def observe(
+    probes: Probes, picture: Picture, shape: Shape, mean_shape: Shape
+) -> tuple[Float[Array, " features"], Pose]:
+    """The probes' values followed by the shape's deformation, and the shape's pose."""
+    to_mean = jax.lax.optimization_barrier(normalising_pose(shape, mean_shape))
+    pose = jax.lax.optimization_barrier(invert(to_mean))
+    deformation = turn(centred(shape), to_mean) - centred(mean_shape)
+    features = [probes.read(picture, shape, pose), _DEFORMATION_GAIN * deformation.ravel()]
+    return jnp.concatenate(jax.lax.optimization_barrier(features)), pose
+
+
+def move(shape: Shape, step: Float[Array, " coordinates"], pose: Pose) -> Shape:
+    """Take a step that is given in the frame of the mean shape."""
+    return shape + turn(step.reshape(-1, 2), pose)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """What a stage saw and did."""
+
+    features: Float[Array, " features"]
+    leaves: Int[Array, " ferns"]
+    step: Float[Array, " coordinates"]
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """Reads probes around a shape, and moves the shape by the sum of its ferns' leaves."""
+
+    probes: Probes
+    ferns: Ferns
+    leaves: Table
+    linear: Linear | None
+
+    def __call__(self, picture: Picture, shape: Shape, mean_shape: Shape) -> tuple[Shape, Evidence]:
+        features, pose = observe(self.probes, picture, shape, mean_shape)
+        leaves = jax.lax.optimization_barrier(self.ferns.leaves(features))
+        step = self.leaves.sum_rows(leaves)
+        if self.linear is not None:
+            step = step + self.linear(features)
+        return move(shape, step, pose), Evidence(features, leaves, step)

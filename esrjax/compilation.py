@@ -1,0 +1,78 @@
+"""Running a function over many crops: the one place where a CPU and an accelerator differ."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+
+from esrjax.parallel import cores
+
+T = TypeVar("T")
+
+# XLA drops optimisation barriers before it fuses, unless this pass is off.
+_KEEP_BARRIERS = "cse_barrier_expander"
+# One crop's loops take microseconds: less than it takes to wake a second thread.
+_ONE_THREAD = "cpu-parallel-task-assigner"
+_CROPS_ON_CPU = 32
+_CROPS_ON_ACCELERATOR = 1024
+
+
+@cache
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
+def compile_for_crops(function: Callable[..., Any], **jit_options: Any) -> Any:
+    """`jax.jit`, for a function that works through crops one at a time.
+
+    JAX takes compiler options on an outermost `jit` only, so the pure functions go without.
+    """
+    options = {
+        "xla_disable_hlo_passes": f"{_KEEP_BARRIERS},{_ONE_THREAD}",
+        "xla_cpu_prefer_vector_width": 512,
+        "xla_cpu_enable_fast_min_max": True,
+    }
+    return jax.jit(function, compiler_options=options if on_cpu() else None, **jit_options)
+
+
+def map_crops(function: Callable[..., Any], *arrays: Any) -> Any:
+    """Map over a leading axis: one by one on a CPU, to stay in cache, and in batches elsewhere."""
+    batch_size = None if on_cpu() else _CROPS_ON_ACCELERATOR
+    return jax.lax.map(lambda items: function(*items), arrays, batch_size=batch_size)
+
+
+def in_chunks(function: Callable[[range], T], count: int) -> list[T]:
+    """Call `function` on ranges that cover `count` items, on all cores.
+
+    The ranges have at most three lengths, which bounds the number of compilations.
+    """
+    chunks, start = [], 0
+    for size in (_CROPS_ON_CPU, 1) if on_cpu() else (_CROPS_ON_ACCELERATOR, 32, 1):
+        while count - start >= size:
+            chunks.append(range(start, start + size))
+            start += size
+    return _on_all_cores(function, chunks)
+
+
+def map_in_chunks(function: Callable[..., Any], shared: Any, *arrays: np.ndarray) -> Any:
+    """`function(shared, *arrays)` a chunk of rows at a time, with the results joined on the host."""
+
+    def run(start: int) -> Any:
+        # Filling the last chunk up spares a compilation.
+        rows = np.minimum(np.arange(start, start + size), count - 1)
+        return jax.device_get(function(shared, *(array[rows] for array in arrays)))
+
+    count, size = len(arrays[0]), _CROPS_ON_CPU if on_cpu() else _CROPS_ON_ACCELERATOR
+    results = _on_all_cores(run, range(0, count, size))
+    return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *results)
+
+
+def _on_all_cores(function: Callable[[Any], T], jobs: Sequence[Any]) -> list[T]:
+    if len(jobs) <= 1:
+        return [function(job) for job in jobs]
+    # With a thread to spare, one can prepare a job while the others wait for the device.
+    with ThreadPoolExecutor(cores() + 1) as pool:
+        return list(pool.map(function, jobs))

@@ -1,0 +1,1 @@
+"""Images, boxes, crops, datasets and annotation formats."""

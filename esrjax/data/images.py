@@ -1,0 +1,123 @@
+"""Reading and writing images, and turning any array of pixels into 8-bit grey."""
+
+import hashlib
+import io
+import warnings
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image as Pillow
+
+from esrjax.errors import InputError, blaming
+from esrjax.files import PathLike, write_atomically
+
+ImageLike = np.ndarray | PathLike
+
+SUFFIXES = frozenset(
+    ".jpg .jpeg .jfif .png .bmp .tif .tiff .webp .pgm .ppm .pnm .jp2 .avif .heic .heif".split()  # noqa: SIM905
+)
+MAX_PIXELS = 150_000_000
+MAX_FILE_BYTES = 1 << 30
+_HEIC_BRANDS = (b"ftypheic", b"ftypheix", b"ftyphevc", b"ftypmif1", b"ftypmsf1")
+
+
+def is_image(path: Path) -> bool:
+    """By name. Hidden files are not: macOS leaves a `._photo.jpg` beside each photo it copies."""
+    return path.suffix.lower() in SUFFIXES and not path.name.startswith(".")
+
+
+def read_image(path: PathLike, *, colour: bool = False) -> np.ndarray:
+    """An image as its EXIF orientation displays it: uint8, grey or RGB."""
+    with blaming(path):
+        data = _checked_bytes(Path(path))
+        mode = cv2.IMREAD_COLOR_RGB if colour else cv2.IMREAD_GRAYSCALE
+        image = cv2.imdecode(np.frombuffer(data, np.uint8), mode | cv2.IMREAD_ANYDEPTH)
+        if image is None:
+            raise InputError("not a readable image: it is cut short, damaged or of another kind.")
+        return as_uint8(image)
+
+
+def _checked_bytes(path: Path) -> bytes:
+    if not path.is_file():
+        raise InputError("there is no such image file.")
+    if not 0 < (size := path.stat().st_size) <= MAX_FILE_BYTES:
+        raise InputError(f"an image file must hold 1 byte to 1 GiB, and this has {size:,} bytes.")
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{error.strerror}.") from None
+    if data[4:12] in _HEIC_BRANDS:
+        raise InputError("HEIC images are not supported. Convert it to JPEG.")
+    if _declared_pixels(data) > MAX_PIXELS:
+        raise InputError(f"the image has more than {MAX_PIXELS:,} pixels. Reduce it first.")
+    return data
+
+
+def _declared_pixels(data: bytes) -> float:
+    """From the header alone, which OpenCV cannot read without decoding the rest."""
+    try:
+        with warnings.catch_warnings(action="ignore"), Pillow.open(io.BytesIO(data)) as header:
+            return header.width * header.height
+    except Pillow.DecompressionBombError:
+        return np.inf
+    except (OSError, ValueError, SyntaxError):
+        return 0
+
+
+def load(image: ImageLike) -> np.ndarray:
+    """A file or an array as uint8 of shape (H, W), (H, W, 3) or (H, W, 4)."""
+    if isinstance(image, str | Path):
+        return read_image(image)
+    image = np.asarray(image)
+    if image.ndim == 3 and image.shape[2] in (1, 2):
+        image = image[..., 0]
+    if not image.size or not (image.ndim == 2 or (image.ndim == 3 and image.shape[2] <= 4)):
+        raise InputError(
+            f"an image has the shape (H, W), (H, W, 3) or (H, W, 4), not {image.shape}. "
+            "Colours go on the last axis."
+        )
+    return as_uint8(image)
+
+
+def as_uint8(image: np.ndarray) -> np.ndarray:
+    """Scale by the depth that the values use, so that 12 bits stored in 16 keep their contrast."""
+    if image.dtype == np.uint8:
+        return image
+    if image.dtype.kind not in "buif":
+        raise InputError(f"pixels must be numbers, not {image.dtype}.")
+    low, high = float(image.min()), float(image.max())
+    # Resampling overshoots a little. Further below zero, the image has been standardised.
+    if not (np.isfinite(low) and np.isfinite(high)) or low < -0.2 * high:
+        raise InputError(f"pixels run from {low:g} to {high:g}. Scale them to 0..1 or 0..255.")
+    whites, overshoot = (255, 1023, 4095, 16383, 65535), 1.0
+    if image.dtype.kind in "bf":
+        whites, overshoot = (1, *whites), 1.25  # type: ignore[assignment]
+    white = next((white for white in whites if high <= white * overshoot), high)
+    return np.clip(image * np.float32(255 / white) + 0.5, 0, 255).astype(np.uint8)
+
+
+def grey(image: np.ndarray) -> np.ndarray:
+    """The brightness of an image from `load`."""
+    return image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
+
+
+def rgb(image: ImageLike) -> np.ndarray:
+    """A fresh RGB copy of a file or an array."""
+    if isinstance(image, str | Path):
+        return read_image(image, colour=True)
+    image = load(image)
+    return np.dstack([image] * 3) if image.ndim == 2 else image[..., :3].copy()
+
+
+def fingerprint(image: np.ndarray) -> str:
+    """A short hash of the pixels, the same under any file name."""
+    return hashlib.sha256(np.ascontiguousarray(grey(image))).hexdigest()[:11]
+
+
+def write_image(path: PathLike, image: np.ndarray) -> None:
+    """Write a grey or RGB image in the format that the suffix names."""
+    if not cv2.haveImageWriter(suffix := Path(path).suffix):
+        raise InputError(f"{path}: cannot write images of this kind. Use .png or .jpg.")
+    _, data = cv2.imencode(suffix, image if image.ndim == 2 else image[..., ::-1])
+    write_atomically(path, data.tobytes())

@@ -1,0 +1,48 @@
+"""Finding faces, with dlib's HOG detector."""
+
+import math
+import threading
+from functools import cache
+from typing import Any
+
+import cv2
+import numpy as np
+from jaxtyping import Float
+
+from esrjax.data.images import ImageLike, grey, load
+from esrjax.errors import InputError
+
+_WINDOW = 72  # The smallest face that the detector sees, in pixels.
+_MOST_PIXELS = 100_000_000
+_in_use = threading.Lock()  # A detector keeps the image that it is scanning.
+
+
+@cache
+def _detector() -> Any:
+    import dlib
+
+    return dlib.get_frontal_face_detector()
+
+
+def detect_faces(image: ImageLike, *, smallest: float | None = None) -> Float[np.ndarray, "n 4"]:
+    """The boxes of the roughly upright faces in an image, the most certain first.
+
+    `smallest` is the width in pixels of the smallest face to look for; the time goes with its
+    inverse square. It defaults to 32, or in a large photo to a fiftieth of the photo's size.
+    """
+    pixels = grey(load(image))
+    if smallest is None:
+        smallest = max(32, math.sqrt(pixels.size) / 50)
+    least = _WINDOW * math.sqrt(pixels.size / _MOST_PIXELS)
+    if not smallest >= max(least, 8):
+        raise InputError(
+            f"in this image the smallest face must be {max(least, 8):.0f} pixels or more."
+        )
+    size = np.maximum(1, np.round(np.array(pixels.shape[::-1]) * _WINDOW / smallest)).astype(int)
+    method = cv2.INTER_AREA if smallest > _WINDOW else cv2.INTER_LINEAR
+    # Resizing also makes the array contiguous. In a strided view dlib silently finds nothing.
+    scaled = cv2.resize(pixels, size.tolist(), interpolation=method)
+    with _in_use:
+        found = _detector()(scaled, 0)
+    boxes = np.array([(r.left(), r.top(), r.right(), r.bottom()) for r in found]).reshape(-1, 4)
+    return (boxes + 0.5) * np.tile(pixels.shape[::-1] / size, 2) - 0.5

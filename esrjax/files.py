@@ -1,0 +1,55 @@
+"""Writing files without ever leaving half of one."""
+
+import os
+import secrets
+from collections.abc import Iterable
+from pathlib import Path
+
+from esrjax.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+
+def write_atomically(path: PathLike, content: bytes) -> None:
+    """Replace `path` in one step, so that a failure leaves what was there."""
+    target = Path(path).resolve()
+    draft = target.with_name(f".esrjax-{secrets.token_hex(8)}")
+    try:
+        with draft.open("xb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def check_output(path: Path, *, force: bool, inputs: Iterable[Path] = ()) -> None:
+    """Refuse, before any work is done, a path that cannot or should not be written."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give the name of a file.")
+    if path.exists():
+        if any(source.exists() and path.samefile(source) for source in inputs):
+            raise InputError(f"{path} is an input of this command. Choose another output.")
+        if not path.is_file():
+            raise InputError(f"{path} is not an ordinary file. Choose another output.")
+        if not force:
+            raise InputError(f"{path} exists. Pass --force to replace it.")
+    if not path.parent.is_dir():
+        raise InputError(f"{path}: the folder {path.parent} does not exist. Create it first.")
+    if not os.access(path.parent, os.W_OK):
+        raise InputError(f"{path}: the folder {path.parent} is not writable.")
+
+
+def prepare_folder(
+    folder: Path, names: Iterable[str | Path], *, force: bool, inputs: Iterable[Path] = ()
+) -> list[Path]:
+    """Create `folder` if need be, and check that each of `names` may be written in it."""
+    inputs = list(inputs)
+    paths = [folder / name for name in names]
+    for path in paths:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        check_output(path, force=force, inputs=inputs)
+    return paths

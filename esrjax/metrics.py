@@ -1,0 +1,58 @@
+"""Landmark error."""
+
+from typing import Literal
+
+import numpy as np
+from jaxtyping import Float
+
+from esrjax.data.boxes import sizes
+from esrjax.errors import InputError
+from esrjax.faces.schemes import Scheme
+
+Normaliser = Literal["inter-pupil", "inter-ocular", "box", "pixels"]
+Shapes = Float[np.ndarray, "records landmarks 2"]
+
+
+def known_mean(values: np.ndarray, axis: int) -> np.ndarray:
+    """The mean of the entries that are not NaN, and NaN without a warning where all are."""
+    with np.errstate(invalid="ignore"):
+        return np.nansum(values, axis=axis) / np.sum(~np.isnan(values), axis=axis)
+
+
+def usual_normaliser(scheme: Scheme | None) -> Normaliser:
+    return "inter-pupil" if scheme else "box"
+
+
+def landmark_errors(
+    predicted: Shapes,
+    truth: Shapes,
+    boxes: Float[np.ndarray, "records 4"],
+    normaliser: Normaliser,
+    scheme: Scheme | None,
+) -> Float[np.ndarray, "records landmarks"]:
+    """Each landmark's distance from the truth: in percent of a length, or in pixels.
+
+    NaN where the landmark, or the length, is not labelled.
+    """
+    distances = np.linalg.norm(predicted - truth, axis=-1)
+    if normaliser == "pixels":
+        return distances
+    if normaliser == "box":
+        return 100 * distances / sizes(boxes)[:, None]
+    if normaliser not in ("inter-pupil", "inter-ocular"):
+        raise InputError(
+            f"errors are inter-pupil, inter-ocular, box or pixels, not {normaliser!r}."
+        )
+    if scheme is None:
+        raise InputError(f"{normaliser} error needs 68-point faces. Use box or pixels.")
+    if normaliser == "inter-pupil":
+        left, right = (known_mean(truth[:, eye], axis=1) for eye in scheme.eyes)
+    else:
+        left, right = (truth[:, corner] for corner in scheme.outer_corners)
+    length = np.linalg.norm(left - right, axis=-1, keepdims=True)
+    return 100 * distances / np.where(length > 0, length, np.nan)
+
+
+def area_under_curve(errors: np.ndarray, limit: float) -> float:
+    """The area under the cumulative error curve up to `limit`, as a share of the most possible."""
+    return float(np.maximum(1 - errors / limit, 0).mean())

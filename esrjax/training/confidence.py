@@ -1,0 +1,135 @@
+"""Learning the confidence head from fits whose errors are known."""
+
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import cv2
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from compress import DenseTable
+from esrjax.cascade.confidence import ConfidenceHead, clues
+from esrjax.cascade.model import Model
+from esrjax.cascade.prediction import look_at, run_stages
+from esrjax.compilation import compile_for_crops, map_crops, map_in_chunks
+from esrjax.metrics import known_mean
+from esrjax.training.preparation import Examples
+from esrjax.training.shapes import extent
+
+_MOST_FITS = 2000
+_LOST = 0.12  # A fit this far off, in object sizes, has not found the object.
+_PENALTY = 1000.0
+_LEAF_GAIN = 1.0
+_STEP_GAIN = 10.0
+_LEAST_SCATTER = 0.25
+
+
+def fit_confidence(
+    model: Model, training: Examples, held_out: Examples, decoys: Examples, rng: np.random.Generator
+) -> Model:
+    """Give a model a confidence head.
+
+    Two ridge regressions tell found objects from lost ones, and predict the log error of the
+    found. The second is scaled on held-out fits to the odds of an error under twice their median.
+    """
+    training = training[rng.permutation(len(training))[:_MOST_FITS]]
+    examples = held_out + training + decoys + _textures(decoys[: len(decoys) // 4 + 4], rng)
+    shapes, values, leaves = map_in_chunks(_observer(), model, examples.crops)
+    errors = known_mean(np.linalg.norm(shapes - examples.truth, axis=2), axis=1)
+    errors = errors / extent(np.asarray(model.mean_shape))
+    reference = np.arange(len(held_out) or len(training))
+    found = errors < max(_LOST, 2 * np.median(errors[reference]))
+    log_errors = np.log(np.where(found, errors, 1) + 1e-4)
+
+    learns = np.arange(len(examples)) >= len(held_out)
+    targets = np.stack([found, log_errors], axis=1).astype(np.float32)
+    counted = np.stack([learns, learns & found], axis=1)
+    head, scores = jax.device_get(
+        _regress(
+            values,
+            leaves,
+            targets,
+            counted,
+            len(model.stages.ferns.threshold),
+            2 ** model.stages.ferns.threshold.shape[1],
+        )
+    )
+    presence, predicted = scores.T
+
+    boundary = np.clip(np.median(presence[reference]), 0.2, 1) / 2
+    scatter = max(
+        _LEAST_SCATTER, float(np.std((predicted - log_errors)[reference][found[reference]]))
+    )
+    # 1.7 makes a logistic curve match the normal distribution's.
+    gain = np.array([8 / boundary, -1.7 / scatter], np.float32)
+    zero = np.array([boundary, np.median(predicted[reference]) + np.log(2)], np.float32)
+    head = ConfidenceHead(
+        head.weights * gain[:, None],
+        DenseTable(head.leaves.values * gain),
+        (head.bias - zero) * gain,
+    )
+    return replace(model, confidence=jax.device_put(head))
+
+
+@cache
+def _observer() -> Any:
+    def observe(model: Model, crops: Array) -> tuple[Array, Array, Array]:
+        def one(pixels: Array) -> tuple[Array, Array, Array]:
+            shape, evidence = run_stages(model, look_at(model, pixels), model.mean_shape)
+            return shape, *clues(evidence)
+
+        return map_crops(one, crops)
+
+    return compile_for_crops(observe)
+
+
+def _textures(like: Examples, rng: np.random.Generator) -> Examples:
+    """Noise of many grains, stretches and contrasts, down to none."""
+    _, height, width = like.crops.shape
+    crops = []
+    for _ in range(len(like)):
+        grain = np.exp(rng.uniform(0, 3) + rng.normal(0, 0.7, 2)).clip(1, None)
+        noise = rng.standard_normal((np.array([height, width]) / grain).astype(int) + 1, np.float32)
+        noise = cv2.resize(noise, (width, height), interpolation=cv2.INTER_CUBIC)
+        crops.append(rng.uniform(0, 255) + max(0, rng.uniform(-10, 120)) * noise)
+    return Examples(np.clip(crops, 0, 255).astype(np.uint8), np.full_like(like.truth, np.nan))
+
+
+def _regress_(
+    values: Float[Array, "fits clues"],
+    leaves: Int[Array, "fits ferns"],
+    targets: Float[Array, "fits 2"],
+    counted: Array,
+    stages: int,
+    leaf_count: int,
+) -> tuple[ConfidenceHead, Float[Array, "fits 2"]]:
+    """Ridge regression on standardised clues and one-hot leaves, by conjugate gradients."""
+    mean = values.mean(axis=0)
+    gain = (1 / (values.std(axis=0) + 1)).at[-stages:].multiply(2 * _STEP_GAIN)
+    level = jnp.sum(targets * counted, axis=0) / jnp.maximum(counted.sum(axis=0), 1)
+
+    def head(parameters: tuple[Array, Array, Array]) -> ConfidenceHead:
+        weights, table, bias = parameters
+        weights = weights * gain[None]
+        return ConfidenceHead(weights, DenseTable(_LEAF_GAIN * table), 10 * bias - weights @ mean)
+
+    def scores(parameters: tuple[Array, Array, Array]) -> Array:
+        return jax.vmap(head(parameters).scores)(values, leaves)
+
+    shapes = (2, values.shape[1]), (leaves.shape[1], leaf_count, 2), (2,)
+    _, pull_back = jax.vjp(scores, tuple(jnp.zeros(shape, jnp.float32) for shape in shapes))
+
+    def normal_matrix(parameters: Any) -> Any:
+        (fitted,) = pull_back(scores(parameters) * counted)
+        return jax.tree.map(lambda fit, own: fit + _PENALTY * own, fitted, parameters)
+
+    (wanted,) = pull_back((targets - level[None]) * counted)
+    solution, _ = jax.scipy.sparse.linalg.cg(normal_matrix, wanted, tol=1e-4, maxiter=100)
+    learnt = head(solution)
+    return replace(learnt, bias=learnt.bias + level), scores(solution) + level[None]
+
+
+_regress = jax.jit(_regress_, static_argnums=(4, 5))

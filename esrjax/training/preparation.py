@@ -1,0 +1,126 @@
+"""From a dataset to crops of one size. This is the only pass over the images."""
+
+import logging
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Float, UInt8
+
+from esrjax.cascade.framing import BoxSource, Framing
+from esrjax.data import boxes as box_tools
+from esrjax.data.crops import cut
+from esrjax.data.dataset import Dataset
+from esrjax.data.images import fingerprint
+from esrjax.errors import InputError, listed
+from esrjax.faces.schemes import face_scheme
+from esrjax.metrics import known_mean
+from esrjax.training.config import Config
+
+logger = logging.getLogger(__name__)
+
+_FACE_PIXELS = 104
+_OBJECT_PIXELS = 256
+_DECOYS = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """Crops, and their true shapes in box units with NaN for a missing landmark."""
+
+    crops: UInt8[np.ndarray, "n height width"]
+    truth: Float[np.ndarray, "n landmarks 2"]
+
+    def __len__(self) -> int:
+        return len(self.crops)
+
+    def __getitem__(self, selection: np.ndarray | slice) -> "Examples":
+        return Examples(self.crops[selection], self.truth[selection])
+
+    def __add__(self, other: "Examples") -> "Examples":
+        return Examples(
+            np.concatenate([self.crops, other.crops]), np.concatenate([self.truth, other.truth])
+        )
+
+
+def labelled(data: Dataset) -> Dataset:
+    """The records that have any landmark."""
+    has_points = data.known.any(axis=1)
+    if not has_points.any():
+        raise InputError("no record has any landmark labelled.")
+    if bare := [name for name, has in zip(data.names, has_points) if not has]:
+        logger.warning("Left out for want of any labelled landmark: %s.", listed(bare))
+    return data[has_points] if bare else data
+
+
+def typical_shape(data: Dataset) -> np.ndarray:
+    """The plain average of the shapes, each centred and scaled to one size."""
+    if never := [str(i) for i in np.flatnonzero(~data.known.any(axis=0))]:
+        raise InputError(f"no record has landmark {listed(never)}, counting from 0. Remove it.")
+    shapes = data.points - known_mean(data.points, axis=1)[:, None]
+    size = np.sqrt(known_mean((shapes**2).sum(axis=2), axis=1))
+    return known_mean(shapes / np.maximum(size, 1e-9)[:, None, None], axis=0)
+
+
+def default_box_source(data: Dataset) -> BoxSource:
+    if data.boxes is not None:
+        return "given"
+    return "detector" if face_scheme(typical_shape(data)) else "image"
+
+
+def choose_framing(data: Dataset, config: Config, source: BoxSource) -> Framing:
+    """A crop with the boxes' proportions, which holds nearly all landmarks and some context."""
+    assert data.boxes is not None
+    sizes = box_tools.sizes(data.boxes)
+    half_sides = (data.boxes[:, 2:] - data.boxes[:, :2]) / sizes[:, None] / 2
+    offsets = np.abs(data.points - box_tools.centres(data.boxes)[:, None]) / sizes[:, None, None]
+    inside = (offsets < 1.5 * half_sides[:, None]).all(axis=2).any(axis=1)
+    if astray := [name for name, ok in zip(data.names, inside) if not ok]:
+        what = "image" if source == "image" else "box"
+        raise InputError(
+            f"all landmarks lie far outside the {what} in {listed(astray)}. Boxes are (left, top, "
+            "right, bottom), not (x, y, w, h), and points are pixels of the image as it is now."
+        )
+    reach = np.quantile(np.fmax.reduce(offsets, axis=1), 0.95, axis=0)
+    half = np.maximum(np.median(half_sides, axis=0), reach) + 0.04
+    box_pixels = config.box_pixels
+    if box_pixels is None:
+        # A face's landmarks are labelled no more finely than this. Other objects' often are.
+        most = _FACE_PIXELS if face_scheme(typical_shape(data)) else _OBJECT_PIXELS
+        box_pixels = round(np.clip(np.median(sizes), 48, most))
+    width, height = (8 * math.ceil(min(2 * side * box_pixels, 4096) / 8) for side in half)
+    return Framing(max(height, 16), max(width, 16), float(box_pixels), source)
+
+
+def cut_examples(
+    data: Dataset, framing: Framing, rng: np.random.Generator
+) -> tuple[Examples, Examples, list[str]]:
+    """Each record's crop; crops of misplaced boxes, to learn confidence from; and fingerprints."""
+    boxes = data.boxes
+    assert boxes is not None
+    decoy_count = min(_DECOYS, 8 * len(data))
+    decoy_of = np.resize(rng.permutation(len(data)), decoy_count)
+    direction = np.exp(2j * np.pi * rng.random(decoy_count))[:, None].view(float)
+    shifts = direction * rng.uniform(0.25, 0.9, (decoy_count, 1))
+    decoy_boxes = box_tools.moved(
+        boxes[decoy_of], shifts, np.exp(rng.uniform(-1.2, 0.7, decoy_count))
+    )
+
+    def blank(count: int) -> Examples:
+        crops = np.empty((count, framing.height, framing.width), np.uint8)
+        return Examples(crops, np.empty((count, data.landmarks, 2), np.float32))
+
+    examples, decoys = blank(len(data)), blank(decoy_count)
+
+    def visit(record: int, image: np.ndarray) -> str:
+        jobs = [(examples, record, box_tools.box_in(image, boxes[record]))]
+        jobs += [
+            (decoys, int(i), tuple(decoy_boxes[i])) for i in np.flatnonzero(decoy_of == record)
+        ]
+        for into, place, box in jobs:
+            crop = cut(image, box, framing)
+            into.crops[place] = crop.pixels
+            into.truth[place] = framing.to_units(crop.from_image(data.points[record]))
+        return fingerprint(image)
+
+    return examples, decoys, data.map_images(visit)

@@ -1,0 +1,45 @@
+"""Holding out whole photos."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from esrjax.data.dataset import Dataset
+
+# iBUG's sets cut a photo's faces into NAME_1, NAME_2 and so on, and dlib's adds NAME_mirror.
+_FACE_NUMBER = re.compile(r"(_[1-9]\d?)?(_mirror)?$")
+_MOST_FACES = 30  # More files than this with one name are a numbered series.
+_FEWEST_PHOTOS = 10
+_FEWEST_HELD_OUT = 3
+
+
+def source_photos(data: Dataset, fingerprints: Sequence[str]) -> np.ndarray:
+    """A number for each record, shared by those with the same pixels or the same photo's name."""
+    from scipy.sparse import coo_array, csgraph
+
+    names = [
+        str(image.parent / _FACE_NUMBER.sub("", image.stem, 1)) if isinstance(image, Path) else own
+        for image, own in zip(data.images, fingerprints)
+    ]
+    files = Counter(name for name, _ in set(zip(names, fingerprints)))
+    most = min(_MOST_FACES, max(2, len(data) // 5))
+    names = [own if files[name] > most else name for name, own in zip(names, fingerprints)]
+    keys, nodes = np.unique([*names, *fingerprints], return_inverse=True)
+    by_name, by_pixels = nodes.reshape(2, -1)
+    links = coo_array((np.ones(len(data)), (by_name, by_pixels)), shape=(len(keys), len(keys)))
+    groups = csgraph.connected_components(links, directed=False)[1][by_pixels]
+    # Numbered by first appearance, so that the split does not depend on where the files lie.
+    _, first, group = np.unique(groups, return_index=True, return_inverse=True)
+    return first[group]
+
+
+def hold_out(photos: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
+    """A mask of the records of about `share` of the photos. A handful of photos spare none."""
+    distinct = np.unique(photos)
+    if not share or len(distinct) < _FEWEST_PHOTOS:
+        return np.zeros(len(photos), bool)
+    count = max(_FEWEST_HELD_OUT, round(share * len(distinct)))
+    return np.isin(photos, rng.permutation(distinct)[:count])
