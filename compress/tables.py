@@ -13,7 +13,7 @@ from compress.sparse import omp
 
 def take(array: Array, indices: Int[Array, "..."]) -> Array:
     """`array[indices]` for indices known to be in range, which spares a gather its checks."""
-    checked = array.at[indices.astype(jnp.int32)]
+    checked = jnp.asarray(array).at[indices.astype(jnp.int32)]
     return checked.get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 

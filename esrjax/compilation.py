@@ -1,14 +1,13 @@
 """Running a function over many crops: the one place where a CPU and an accelerator differ."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any, TypeVar
 
 import jax
 import numpy as np
 
-from esrjax.parallel import cores
+from esrjax.parallel import ordered_map
 
 T = TypeVar("T")
 
@@ -58,7 +57,7 @@ def in_chunks(function: Callable[[range], T], count: int) -> list[T]:
 
 
 def map_in_chunks(function: Callable[..., Any], shared: Any, *arrays: np.ndarray) -> Any:
-    """`function(shared, *arrays)` a chunk of rows at a time, with the results joined on the host."""
+    """`function(shared, *arrays)` a chunk of rows at a time, joining the results on the host."""
 
     def run(start: int) -> Any:
         # Filling the last chunk up spares a compilation.
@@ -71,8 +70,4 @@ def map_in_chunks(function: Callable[..., Any], shared: Any, *arrays: np.ndarray
 
 
 def _on_all_cores(function: Callable[[Any], T], jobs: Sequence[Any]) -> list[T]:
-    if len(jobs) <= 1:
-        return [function(job) for job in jobs]
-    # With a thread to spare, one can prepare a job while the others wait for the device.
-    with ThreadPoolExecutor(cores() + 1) as pool:
-        return list(pool.map(function, jobs))
+    return list((ordered_map if len(jobs) > 1 else map)(function, jobs))

@@ -6,6 +6,7 @@ zeros keeps rows and planes from bleeding into each other.
 """
 
 from dataclasses import dataclass
+from functools import reduce
 
 import jax
 import jax.numpy as jnp
@@ -47,7 +48,7 @@ class Channels:
             return pixels[None]
         rows, columns = pixels.shape[0] // 2, pixels.shape[1] // 2
         gradients, grey = _pooled_gradients(pixels)
-        contrast = _blurred([sum(gradients[d] for d in range(DIRECTIONS))], columns, 2)[-1]
+        contrast = _blurred([reduce(jnp.add, gradients)], columns, 2)[-1]
         gradients = gradients * _keep(_GAIN / (contrast + _FLAT_GRADIENT))[None]
         levels = _blurred([gradients.ravel(), grey], columns, self.blurs)
         levels = _keep([jnp.minimum(level, 255).astype(jnp.uint8) for level in levels])

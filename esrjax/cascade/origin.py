@@ -14,14 +14,19 @@ _LEAST_BYTES = 2**16
 class Origin:
     """A model's history and terms, which every copy made from it inherits.
 
-    `photos` holds a short hash of each training image, to recognise it in a test set.
+    `photos` holds a short hash of each training image, between spaces, to know it in a test set.
     """
 
     history: list[str] = field(default_factory=list)
     terms: str = ""
     config: dict[str, Any] = field(default_factory=dict)
     landmark_names: list[str] = field(default_factory=list)
-    photos: list[str] = field(default_factory=list)
+    photos: str = ""
+
+    def __post_init__(self) -> None:
+        texts = [self.terms, self.photos, *self.history, *self.landmark_names]
+        if not isinstance(self.config, dict) or not all(isinstance(text, str) for text in texts):
+            raise TypeError("an origin holds text, and a dictionary of settings")
 
     def to_bytes(self) -> UInt8[np.ndarray, " bytes"]:
         """JSON, padded so that nearly all models have the same length."""

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -14,7 +13,7 @@ from numpy.typing import ArrayLike
 from esrjax.data.boxes import BoxLike, as_box
 from esrjax.data.images import ImageLike, load
 from esrjax.errors import InputError, blaming
-from esrjax.parallel import cores
+from esrjax.parallel import ordered_map
 
 T = TypeVar("T")
 MAX_LANDMARKS = 2000
@@ -112,9 +111,8 @@ class Dataset:
                 with blaming(self.names[index]):
                     yield index, function(index, load(source) if pixels is None else pixels)
 
-        with ThreadPoolExecutor(cores()) as pool:
-            visited = pool.map(lambda indices: list(visit(indices)), records.values())
-            results = dict(pair for pairs in visited for pair in pairs)
+        visited = ordered_map(lambda indices: list(visit(indices)), records.values())
+        results = dict(pair for pairs in visited for pair in pairs)
         return [results[index] for index in range(len(self))]
 
 

@@ -1,8 +1,11 @@
 """Reading and writing images, and turning any array of pixels into 8-bit grey."""
 
+import base64
 import hashlib
 import io
+import os
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
 
 import cv2
@@ -112,12 +115,31 @@ def rgb(image: ImageLike) -> np.ndarray:
 
 def fingerprint(image: np.ndarray) -> str:
     """A short hash of the pixels, the same under any file name."""
-    return hashlib.sha256(np.ascontiguousarray(grey(image))).hexdigest()[:11]
+    digest = hashlib.sha256(np.ascontiguousarray(grey(image)).data).digest()
+    return base64.b64encode(digest[:6]).decode()
 
 
-def write_image(path: PathLike, image: np.ndarray) -> None:
-    """Write a grey or RGB image in the format that the suffix names."""
-    if not cv2.haveImageWriter(suffix := Path(path).suffix):
+def check_image_suffix(path: Path) -> None:
+    if not cv2.haveImageWriter(path.suffix):
         raise InputError(f"{path}: cannot write images of this kind. Use .png or .jpg.")
-    _, data = cv2.imencode(suffix, image if image.ndim == 2 else image[..., ::-1])
+
+
+def write_image(path: Path, image: np.ndarray) -> None:
+    """Write a grey or RGB image in the format that the suffix names."""
+    check_image_suffix(path)
+    _, data = cv2.imencode(path.suffix, image if image.ndim == 2 else image[..., ::-1])
     write_atomically(path, data.tobytes())
+
+
+def images_in(paths: Iterable[Path], *, recursive: bool = False) -> list[Path]:
+    """The given files, and the images in the given folders, once each."""
+    found: dict[Path, Path] = {}
+    for path in paths:
+        files = [path]
+        if path.is_dir():
+            files = sorted(filter(is_image, path.rglob("*") if recursive else path.iterdir()))
+            if not files:
+                raise InputError(f"{path} holds no images.")
+        for file in files:
+            found.setdefault(Path(os.path.abspath(file)), file)  # noqa: PTH100 (keeps links apart)
+    return list(found.values())

@@ -1,4 +1,4 @@
-"""What the text formats share: reading a file, its numbers, and tables as spreadsheets save them."""
+"""What the text formats share: numbers, and tables as spreadsheets save them."""
 
 import csv
 import io

@@ -1,7 +1,6 @@
 """Training the stages one after another."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
@@ -61,7 +60,7 @@ def initialise(
     known = ~np.isnan(everything.truth[..., 0])
     samples = Samples(
         crops=everything.crops,  # type: ignore[arg-type]
-        truth=np.nan_to_num(everything.truth),  # type: ignore[arg-type]
+        truth=np.nan_to_num(everything.truth),
         known=None if known[: len(training)].all() else known,
         counted=np.arange(len(everything)) < len(training),  # type: ignore[arg-type]
         mean_shape=mean,  # type: ignore[arg-type]
@@ -69,7 +68,7 @@ def initialise(
         framing=framing,
         channels=Channels(config.blurs),
     )
-    return *jax.device_put((samples, shapes)), representatives
+    return jax.device_put(samples), jax.device_put(shapes), representatives
 
 
 @cache

@@ -1,7 +1,7 @@
 """Learning the confidence head from fits whose errors are known."""
 
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import cv2
@@ -22,8 +22,7 @@ from esrjax.training.shapes import extent
 _MOST_FITS = 2000
 _LOST = 0.12  # A fit this far off, in object sizes, has not found the object.
 _PENALTY = 1000.0
-_LEAF_GAIN = 1.0
-_STEP_GAIN = 10.0
+_STEP_GAIN = 20.0  # The few step sizes say more than any probe, and are penalised less.
 _LEAST_SCATTER = 0.25
 
 
@@ -98,7 +97,8 @@ def _textures(like: Examples, rng: np.random.Generator) -> Examples:
     return Examples(np.clip(crops, 0, 255).astype(np.uint8), np.full_like(like.truth, np.nan))
 
 
-def _regress_(
+@partial(jax.jit, static_argnums=(4, 5))
+def _regress(
     values: Float[Array, "fits clues"],
     leaves: Int[Array, "fits ferns"],
     targets: Float[Array, "fits 2"],
@@ -108,13 +108,13 @@ def _regress_(
 ) -> tuple[ConfidenceHead, Float[Array, "fits 2"]]:
     """Ridge regression on standardised clues and one-hot leaves, by conjugate gradients."""
     mean = values.mean(axis=0)
-    gain = (1 / (values.std(axis=0) + 1)).at[-stages:].multiply(2 * _STEP_GAIN)
+    gain = (1 / (values.std(axis=0) + 1)).at[-stages:].multiply(_STEP_GAIN)
     level = jnp.sum(targets * counted, axis=0) / jnp.maximum(counted.sum(axis=0), 1)
 
     def head(parameters: tuple[Array, Array, Array]) -> ConfidenceHead:
         weights, table, bias = parameters
         weights = weights * gain[None]
-        return ConfidenceHead(weights, DenseTable(_LEAF_GAIN * table), 10 * bias - weights @ mean)
+        return ConfidenceHead(weights, DenseTable(table), 10 * bias - weights @ mean)
 
     def scores(parameters: tuple[Array, Array, Array]) -> Array:
         return jax.vmap(head(parameters).scores)(values, leaves)
@@ -130,6 +130,3 @@ def _regress_(
     solution, _ = jax.scipy.sparse.linalg.cg(normal_matrix, wanted, tol=1e-4, maxiter=100)
     learnt = head(solution)
     return replace(learnt, bias=learnt.bias + level), scores(solution) + level[None]
-
-
-_regress = jax.jit(_regress_, static_argnums=(4, 5))

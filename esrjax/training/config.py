@@ -58,8 +58,8 @@ class Config:
         start_rotation: Standard deviation of a start's rotation, in radians.
     """
 
-    stages: int = static(default=9)
-    ferns_per_stage: int = static(default=160)
+    stages: int = static(default=10)
+    ferns_per_stage: int = static(default=80)
     depth: int = static(default=5)
     probes: int = static(default=768)
     blurs: int = static(default=3)
@@ -73,25 +73,25 @@ class Config:
     block: int = static(default=40)
     shortlist: int | None = static(default=4)
     thresholds: Thresholds = static(default="spread")
-    starts_per_image: int = static(default=6)
+    starts_per_image: int = static(default=8)
     least_samples: int = static(default=8000)
     test_starts: int = static(default=1)
     mirror: bool | None = static(default=None)
     validation: float = static(default=0.05)
-    learning_rate: float = 0.25
+    learning_rate: float = 0.4
     shrinkage: float = 200.0
     linear_rate: float = 0.8
-    ridge: float = 1.0
+    ridge: float = 0.7
     first_reach: float = 0.22
-    last_reach: float = 0.04
+    last_reach: float = 0.03
     threshold_width: float = 0.6
     focus: float = 7.0
     robustness: float = 0.45
-    first_mixing: float = 0.35
+    first_mixing: float = 0.5
     last_mixing: float = 0.15
-    start_pull: float = 0.7
-    start_shift: float = 0.04
-    start_rotation: float = 0.25
+    start_pull: float = 0.5
+    start_shift: float = 0.05
+    start_rotation: float = 0.22
 
     @classmethod
     def preset(cls, name: str, **changes: Any) -> Self:

@@ -45,7 +45,7 @@ class Examples:
 
 def labelled(data: Dataset) -> Dataset:
     """The records that have any landmark."""
-    has_points = data.known.any(axis=1)
+    has_points = data.known.sum(axis=1) > 0
     if not has_points.any():
         raise InputError("no record has any landmark labelled.")
     if bare := [name for name, has in zip(data.names, has_points) if not has]:

@@ -31,7 +31,7 @@ _UNIT_BOX = np.array([[0.0, 0.0, 1.0, 1.0]])
 
 @dataclass(frozen=True)
 class Progress:
-    """The state of training after `stage` of `stages`. The error is None without held-out photos."""
+    """The state of training after `stage` of `stages`. The error needs held-out photos."""
 
     stage: int
     stages: int
@@ -95,7 +95,7 @@ def train(
         terms=terms,
         config=asdict(config),
         landmark_names=list(data.landmark_names),
-        photos=sorted({photo for photo, out in zip(fingerprints, held) if not out}),
+        photos=" ".join(sorted({photo for photo, out in zip(fingerprints, held) if not out})),
     )
     model = Model(
         mean_shape=samples.mean_shape,

@@ -1,0 +1,3 @@
+from esrjax.cli import main
+
+main()

@@ -1,0 +1,29 @@
+"""The command line. Commands import the library when they run, so that `--help` is quick."""
+
+import sys
+
+import typer
+
+from esrjax.cli import align, demo, evaluate, info, train
+from esrjax.cli.common import report_to_stderr, say
+from esrjax.errors import InputError
+
+app = typer.Typer(
+    help="Train and run landmark models by Explicit Shape Regression.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (demo.demo, train.train, evaluate.evaluate, align.align, info.info):
+    app.command()(command)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        with report_to_stderr():
+            app(arguments, prog_name="esrjax")
+    except (InputError, OSError) as error:
+        named = isinstance(error, OSError) and error.filename
+        say(f"Error: {error.filename}: {error.strerror}." if named else f"Error: {error}")  # type: ignore[union-attr]
+        sys.exit(1)

@@ -1,0 +1,89 @@
+"""What the commands share."""
+
+import json
+import logging
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from esrjax.errors import InputError
+
+if TYPE_CHECKING:
+    from esrjax.cascade.model import Model
+    from esrjax.data.dataset import Dataset
+
+Force = Annotated[bool, typer.Option("--force", help="Replace files that exist.")]
+Json = Annotated[bool, typer.Option("--json", help="Write JSON Lines.")]
+Starts = Annotated[
+    int | None, typer.Option(min=1, help="Take the median of this many starts, which is slower.")
+]
+DataPath = Annotated[Path, typer.Argument(help="A folder of images and .pts files.")]
+
+
+def say(message: str) -> None:
+    """A message for the person at the terminal. Results go to stdout instead."""
+    print(message, file=sys.stderr)
+
+
+def emit(record: dict[str, Any]) -> None:
+    print(json.dumps(record, allow_nan=False), flush=True)
+
+
+def shown_size(size: int) -> str:
+    return f"{size / 1e6:.2f} MB" if size >= 1e6 else f"{size / 1e3:.0f} KB"
+
+
+class _Say(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
+
+
+@contextmanager
+def report_to_stderr() -> Iterator[None]:
+    logger, handler = logging.getLogger("esrjax"), _Say()
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+
+
+def start_jax() -> None:
+    """Keep compiled programs between runs, in the user's cache unless JAX is told otherwise."""
+    import jax
+    import platformdirs
+
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        folder = platformdirs.user_cache_path("esrjax") / "jax"
+        try:
+            folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        except OSError:
+            return  # A read-only home only makes commands slower.
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+def open_model(path: Path, starts: int | None = None) -> "Model":
+    from esrjax.model_file import load
+
+    start_jax()
+    model = load(path)
+    if starts is not None and starts > len(model.starts):
+        raise InputError(
+            f"{path} has {len(model.starts)} starts, so --starts {starts} is too many."
+        )
+    return model
+
+
+def dataset_files(path: Path, data: "Dataset") -> list[Path]:
+    """Every file that a dataset is read from."""
+    images = [image for image in data.images if isinstance(image, Path)]
+    if not path.is_dir():
+        return [path, *images]
+    return images + [p for p in path.iterdir() if p.suffix.lower() in (".pts", ".csv")]

@@ -1,0 +1,64 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+import esrjax
+from esrjax.cli.common import DataPath, Force, Json, Starts, dataset_files, emit, open_model
+from esrjax.files import check_output
+
+if TYPE_CHECKING:
+    from esrjax.evaluation import Evaluation
+
+
+def evaluate(
+    model: Annotated[Path, typer.Argument(help="A model file.")],
+    data: DataPath,
+    normaliser: Annotated[
+        Literal["inter-pupil", "inter-ocular", "box", "pixels"] | None,
+        typer.Option(help="What errors are a percentage of. Faces: inter-pupil. Others: box."),
+    ] = None,
+    limit: Annotated[float, typer.Option(help="The error above which a record fails.")] = 10.0,
+    plot: Annotated[Path | None, typer.Option(help="Write the cumulative error plot here.")] = None,
+    worst: Annotated[
+        Path | None, typer.Option(help="Write a sheet of the worst cases here.")
+    ] = None,
+    starts: Starts = None,
+    json: Json = False,
+    force: Force = False,
+) -> None:
+    """Measure a model's error on annotated images."""
+    from esrjax import drawing
+    from esrjax.data.images import check_image_suffix, write_image
+
+    loaded, dataset = open_model(model, starts), esrjax.load_dataset(data)
+    for path, check_suffix in ((plot, drawing.check_plot_suffix), (worst, check_image_suffix)):
+        if path:
+            check_suffix(path)
+            check_output(path, force=force, inputs=[model, *dataset_files(data, dataset)])
+    if plot and worst and plot.resolve() == worst.resolve():
+        raise esrjax.InputError(f"--plot and --worst both name {plot}.")
+    scored = esrjax.evaluate(loaded, dataset, normaliser=normaliser, limit=limit, starts=starts)
+    if json:
+        emit(scored.summary())
+    else:
+        _print(scored)
+    if plot:
+        drawing.write_error_plot(plot, scored)
+    if worst:
+        write_image(worst, drawing.worst_cases(scored))
+
+
+def _print(scored: "Evaluation") -> None:
+    unit = " pixels" if scored.normaliser == "pixels" else f"% ({scored.normaliser})"
+    left_out = f", and {scored.left_out} left out" if scored.left_out else ""
+    print(f"Records       {len(scored.data)}{left_out}")
+    print(f"Mean error    {scored.mean:.2f}{unit}")
+    print(f"Median error  {scored.median:.2f}{unit}")
+    print(f"Failure rate  {scored.failure_rate:.1%} above {scored.limit:g}")
+    print(f"AUC           {scored.auc:.3f} up to {scored.limit:g}")
+    if scored.trained_on:
+        print(f"Trained on    {scored.trained_on} of these images")
+    print("Error by landmark, from 0")
+    for first in range(0, scored.data.landmarks, 10):
+        print(f"{first:5}", *(f"{error:6.2f}" for error in scored.by_landmark[first : first + 10]))

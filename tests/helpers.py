@@ -1,0 +1,51 @@
+from contextlib import contextmanager
+from pathlib import Path
+
+import cv2
+import jax
+import numpy as np
+
+from esrjax import Config
+
+SHARED = Path(__file__).parents[2] / "shared" / "data"
+GOLDEN = Path(__file__).parent / "golden"
+TINY = Config(
+    stages=5, ferns_per_stage=24, depth=4, probes=96, rank=10, block=8, least_samples=1500
+)
+
+
+def write_pts_folder(data, folder):
+    folder.mkdir()
+    rows = ["image,left,top,right,bottom"]
+    for index, (image, points, box) in enumerate(zip(data.images, data.points, data.boxes)):
+        cv2.imwrite(str(folder / f"shape{index:03}.png"), image)
+        lines = "".join(f"{x + 1:.4f} {y + 1:.4f}\n" for x, y in points)
+        text = f"version: 1\nn_points: {len(points)}\n{{\n{lines}}}\n"
+        (folder / f"shape{index:03}.pts").write_text(text)
+        rows.append(f"shape{index:03}.png," + ",".join(f"{side:.4f}" for side in box))
+    (folder / "boxes.csv").write_text("\n".join(rows) + "\n")
+    return folder
+
+
+@contextmanager
+def compilations():
+    """A list that gains an item for each program compiled."""
+    seen = []
+
+    def listen(event, duration, **details):
+        if event.endswith("backend_compile_duration"):
+            seen.append(details)
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    try:
+        yield seen
+    finally:
+        jax.monitoring.unregister_event_duration_listener(listen)
+
+
+def same_arrays(a, b):
+    return all(jax.tree.leaves(jax.tree.map(np.array_equal, a, b)))
+
+
+def distance(a, b):
+    return np.linalg.norm(np.asarray(a) - np.asarray(b), axis=-1).mean()
