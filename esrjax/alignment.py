@@ -11,7 +11,7 @@ from jaxtyping import Array, Float
 
 from esrjax.cascade.model import Model
 from esrjax.cascade.prediction import predict
-from esrjax.compilation import compile_for_crops, in_chunks, map_crops
+from esrjax.compilation import compile_for_crops, fetch_promptly, in_chunks, map_crops
 from esrjax.data.boxes import BoxLike, box_in
 from esrjax.data.crops import Crop, cut
 from esrjax.data.images import ImageLike, load
@@ -50,9 +50,9 @@ def align(
         if len(boxes := find_boxes(model, pixels)) != 1:
             raise InputError(f"found {len(boxes)} faces. Pass a box, or use esrjax.align_all.")
         box = boxes[0]
-    result = align_crops(model, [crop(model, pixels, box)], starts=starts)
-    spread = None if result.spread is None else result.spread[0]
-    return Alignment(result.points[0], float(result.confidence[0]), spread)
+    one = crop(model, pixels, box)
+    row = fetch_promptly(_predictor()(model, one.pixels[None], starts))[0]
+    return Alignment(*_in_image(row, one, model.landmarks))
 
 
 def align_batch(
@@ -93,22 +93,22 @@ def align_crops(model: Model, crops: Sequence[Crop], *, starts: int | None = Non
 def _align_each(
     model: Model, crop_of: Callable[[int], Crop], count: int, starts: int | None
 ) -> Alignment:
-    split = 2 * model.landmarks
-    several = (model.default_starts if starts is None else starts) > 1
-    points = np.empty((count, model.landmarks, 2))
-    confidence = np.empty(count)
-    spread = np.empty((count, model.landmarks)) if several else None
-
-    def run(chunk: range) -> None:
+    def run(chunk: range) -> list[tuple[Any, ...]]:
         crops = [crop_of(index) for index in chunk]
-        rows = np.asarray(_predictor()(model, np.array([c.pixels for c in crops]), starts))
-        for index, one, row in zip(chunk, crops, rows):
-            points[index], confidence[index] = one.to_image(row[:split].reshape(-1, 2)), row[split]
-            if spread is not None:
-                spread[index] = row[split + 1 :] * one.step
+        rows = np.asarray(_predictor()(model, np.array([one.pixels for one in crops]), starts))
+        return [_in_image(row, one, model.landmarks) for row, one in zip(rows, crops)]
 
-    in_chunks(run, count)
-    return Alignment(points, confidence, spread)
+    results = [result for chunk in in_chunks(run, count) for result in chunk]
+    if not results:
+        return Alignment(np.empty((0, model.landmarks, 2)), np.empty(0))
+    return Alignment(*map(np.array, zip(*results)))  # type: ignore[arg-type]
+
+
+def _in_image(row: np.ndarray, one: Crop, landmarks: int) -> tuple[Any, ...]:
+    """The fields of an `Alignment`, from a row of the predictor."""
+    points, rest = row[: 2 * landmarks].reshape(-1, 2), row[2 * landmarks :]
+    fields = one.to_image(points), float(rest[0])
+    return (*fields, rest[1:] * one.step) if len(rest) > 1 else fields
 
 
 @cache

@@ -1,5 +1,8 @@
 """Running a function over many crops: the one place where a CPU and an accelerator differ."""
 
+import os
+import threading
+import time
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, TypeVar
@@ -15,6 +18,7 @@ T = TypeVar("T")
 _KEEP_BARRIERS = "cse_barrier_expander"
 # One crop's loops take microseconds: less than it takes to wake a second thread.
 _ONE_THREAD = "cpu-parallel-task-assigner"
+_POLL_SECONDS = 5e-4
 _CROPS_ON_CPU = 32
 _CROPS_ON_ACCELERATOR = 1024
 
@@ -35,6 +39,18 @@ def compile_for_crops(function: Callable[..., Any], **jit_options: Any) -> Any:
         "xla_cpu_enable_fast_min_max": True,
     }
     return jax.jit(function, compiler_options=options if on_cpu() else None, **jit_options)
+
+
+def fetch_promptly(array: jax.Array) -> np.ndarray:
+    """`np.asarray`, polling first: waking from sleep takes a fifth as long as aligning a crop.
+
+    Polling holds the interpreter, so it is left out where other threads may want it.
+    """
+    if hasattr(os, "sched_yield") and threading.active_count() == 1:
+        deadline = time.perf_counter() + _POLL_SECONDS
+        while not array.is_ready() and time.perf_counter() < deadline:
+            os.sched_yield()
+    return np.asarray(array)
 
 
 def map_crops(function: Callable[..., Any], *arrays: Any) -> Any:

@@ -25,7 +25,7 @@ class Crop:
     step: float
 
     def to_image(self, points: ArrayLike) -> Float[np.ndarray, "... 2"]:
-        return np.asarray(points) * self.step + self.corner
+        return np.asarray(points, np.float64) * self.step + self.corner
 
     def from_image(self, points: ArrayLike) -> Float[np.ndarray, "... 2"]:
         return (np.asarray(points) - self.corner) / self.step

@@ -86,6 +86,24 @@ def fit_leaves(
     return config.learning_rate * totals / jnp.maximum(sizes + config.shrinkage, 1)[:, None]
 
 
+def _covariances(
+    pool: Pool,
+    residuals: Float[Array, "samples rank"],
+    projections: Float[Array, "rank targets"],
+    population: Population,
+) -> Float[Array, "probes targets"]:
+    """Of each probe with each projection of the residuals, in the cheaper order of products."""
+
+    def with_probes(columns: Array) -> Array:
+        centred = population.only(columns - population.mean(columns)[None])
+        return population.total(pool.values @ jax.lax.optimization_barrier(centred))
+
+    rank, targets = projections.shape
+    if targets < rank:
+        return with_probes(residuals @ projections)
+    return with_probes(residuals) @ projections
+
+
 def boost(
     pool: Pool,
     targets: Float[Array, "samples rank"],
@@ -128,8 +146,7 @@ def boost(
     def fit_block(residuals: Array, drawn: Draws) -> tuple[Array, tuple[Ferns, Any]]:
         ferns, depth, _ = drawn.projections.shape
         projections = basis @ drawn.projections.reshape(ferns * depth, -1).T
-        centred = population.only(residuals - population.mean(residuals)[None])
-        with_targets = population.total(jnp.linalg.multi_dot([pool.values, centred, projections]))
+        with_targets = _covariances(pool, residuals, projections, population)
         preferences = jnp.repeat(drawn.probe_weights, depth, axis=0)
         pairs = jax.vmap(choose)(with_targets.T, preferences).reshape(ferns, depth, 2)
         return jax.lax.scan(fit_fern, residuals, (pairs.swapaxes(1, 2), drawn))

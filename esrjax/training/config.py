@@ -195,7 +195,18 @@ PRESETS: dict[str, dict[str, Any]] = {
         "start_shift": 0.0,
         "start_rotation": 0.0,
     },
-    "fast": {"stages": 6, "ferns_per_stage": 80, "probes": 512, "rank": 32, "box_pixels": 68},
+    "fast": {
+        "stages": 6,
+        "ferns_per_stage": 40,
+        "probes": 512,
+        "rank": 32,
+        "block": 20,
+        "box_pixels": 80,
+        "starts_per_image": 6,
+        "learning_rate": 0.5,
+        "start_shift": 0.04,
+        "start_rotation": 0.15,
+    },
     "default": {},
     "accurate": {
         "stages": 14,
@@ -204,6 +215,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "rank": 64,
         "starts_per_image": 12,
         "learning_rate": 0.15,
+        "ridge": 1.0,
         "test_starts": 3,
     },
 }

@@ -119,7 +119,7 @@ def fit_stage(
         residuals = targets - jax.vmap(linear.coordinates)(features)
 
     count = config.probes
-    pool = Pool(_transposed(features[:, :count]), mean[:count], covariance[:count, :count])
+    pool = Pool(features[:, :count].T, mean[:count], covariance[:count, :count])
     places = samples.mean_shape[probes.landmark] + probes.offset.T
     draws = draw_ferns(
         samples.mean_shape / samples.extent,
@@ -139,10 +139,6 @@ def fit_stage(
 
 def _population(samples: Samples, shapes: Shapes, axis_name: str | None) -> Population:
     return Population(jnp.repeat(samples.counted, shapes.shape[1]), axis_name)
-
-
-def _transposed(matrix: Array) -> Array:
-    return matrix.T
 
 
 def _fill(samples: Samples, errors: Shapes, population: Population) -> Array:
