@@ -15,4 +15,5 @@ from compress.tables import DenseTable as DenseTable
 from compress.tables import PcaTable as PcaTable
 from compress.tables import SparseTable as SparseTable
 from compress.tables import Table as Table
+from compress.tables import mix as mix
 from compress.tables import take as take

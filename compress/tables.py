@@ -5,6 +5,7 @@ from typing import Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Float16, Int, Int8, UInt16
 
 from compress.quantisation import Quantised, quantise, round_to_codes, unpack
@@ -24,8 +25,13 @@ def _pick(table: Array, rows: Int[Array, " groups"]) -> Array:
     return jax.lax.optimization_barrier(picked)
 
 
-def _decode(codes: Array, basis: Float16[Array, "codes width"]) -> Array:
-    return jnp.matmul(codes, basis.astype(jnp.float32), precision="highest")
+def mix(
+    weights: Float[Array, "*batch rows"], rows: Array | np.ndarray
+) -> Float[Array, "*batch width"]:
+    """`weights @ rows` in full float32, however narrowly the rows are stored."""
+    # A vector goes as a matrix of one row, which ONNX Runtime multiplies many times faster.
+    matrix = jnp.matmul(jnp.atleast_2d(weights), rows.astype(jnp.float32), precision="highest")
+    return matrix.reshape(*weights.shape[:-1], -1)
 
 
 @jax.tree_util.register_dataclass
@@ -62,10 +68,10 @@ class PcaTable:
         # With the groups on the last axis, unpacking and summing both run along memory.
         words = jax.lax.optimization_barrier(_pick(self.codes.words, rows).T)
         codes = unpack(words, self.codes.bits, self.codes.width, axis=0)
-        return _decode(jnp.matmul(codes, self.codes.scale, precision="highest"), self.basis)
+        return mix(mix(self.codes.scale, codes.T), self.basis)
 
     def dense(self) -> Float[Array, "groups rows width"]:
-        return _decode(self.codes.values(), self.basis)
+        return mix(self.codes.values(), self.basis)
 
 
 @jax.tree_util.register_dataclass
@@ -98,7 +104,7 @@ class SparseTable:
         atoms = _pick(self.atoms, rows).astype(jnp.int32).ravel()
         amounts = (_pick(self.codes, rows).astype(jnp.float32) * self.scale[:, None]).ravel()
         totals = jnp.zeros(len(self.dictionary), jnp.float32).at[atoms]
-        return _decode(
+        return mix(
             totals.add(amounts, mode="promise_in_bounds", wrap_negative_indices=False),
             self.dictionary,
         )

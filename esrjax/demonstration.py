@@ -3,24 +3,37 @@
 from pathlib import Path
 
 import jax
+import numpy as np
 
-from esrjax.data.images import write_image
-from esrjax.drawing import sheet, tile
-from esrjax.evaluation import evaluate
-from esrjax.files import PathLike, prepare_folder
+from esrjax.alignment import align, align_all
+from esrjax.compression.search import compress
+from esrjax.data.images import read_image, write_image
+from esrjax.drawing import draw
+from esrjax.faces.bundled import pretrained
+from esrjax.files import PathLike, prepare_folder, shown_size
 from esrjax.model_file import save
-from esrjax.synthetic import generated_shapes
-from esrjax.training.config import Config
-from esrjax.training.trainer import train
+
+
+def portrait() -> np.ndarray:
+    """Grace Hopper's portrait, which is in the public domain and comes with matplotlib."""
+    import matplotlib
+
+    path = Path(matplotlib.get_data_path(), "sample_data", "grace_hopper.jpg")
+    return read_image(path, colour=True)
 
 
 def demo(out: PathLike = "esrjax-demo", *, force: bool = False) -> str:
-    """Train on generated shapes, draw the result on new ones in `out`, and return a report."""
-    model_path, picture = prepare_folder(Path(out), ["shapes.esr", "shapes.png"], force=force)
-    model = train(generated_shapes(200), Config.preset("fast"), key=jax.random.key(0))
-    save(model, model_path)
-    test = generated_shapes(12, seed=1)
-    scored = evaluate(model, test, normaliser="pixels")
-    cases = zip(test.images, scored.errors, test.points, scored.result.points)
-    write_image(picture, sheet([tile(i, f"{e:.2f} pixels", t, p) for i, e, t, p in cases]))
-    return f"Mean error on new shapes: {scored.mean:.2f} pixels.\nWrote {model_path} and {picture}."
+    """Align and draw a portrait, compress the bundled model into `out`, and return a report."""
+    picture, small_path = prepare_folder(Path(out), ["portrait.jpg", "small.esr"], force=force)
+    model, photo = pretrained(), portrait()
+    boxes, faces = align_all(model, photo)
+    write_image(picture, draw(photo, faces.points, boxes))
+    small, report = compress(model, "pca", rank=16, bits=3, key=jax.random.key(0))
+    save(small, small_path)
+    shift = np.linalg.norm(align(small, photo, boxes[0]).points - faces.points[0], axis=1).mean()
+    return (
+        f"Found {model.landmarks} landmarks with confidence {faces.confidence[0]:.2f}: {picture}\n"
+        f"Compressed the model from {shown_size(report.size_before)} to "
+        f"{shown_size(report.size_after)}, which moves them by {shift:.1f} pixels: {small_path}\n"
+        f"{model.origin.terms}"
+    )

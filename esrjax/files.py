@@ -53,3 +53,7 @@ def prepare_folder(
         path.parent.mkdir(parents=True, exist_ok=True)
         check_output(path, force=force, inputs=inputs)
     return paths
+
+
+def shown_size(size: int) -> str:
+    return f"{size / 1e6:.2f} MB" if size >= 1e6 else f"{size / 1e3:.0f} KB"

@@ -56,3 +56,10 @@ def landmark_errors(
 def area_under_curve(errors: np.ndarray, limit: float) -> float:
     """The area under the cumulative error curve up to `limit`, as a share of the most possible."""
     return float(np.maximum(1 - errors / limit, 0).mean())
+
+
+def mean_error(predicted: Shapes, truth: Shapes, scheme: Scheme | None) -> float:
+    """The mean over records of the usual error, for shapes in box units."""
+    unit_box = np.array([[0.0, 0.0, 1.0, 1.0]])
+    errors = landmark_errors(predicted, truth, unit_box, usual_normaliser(scheme), scheme)
+    return float(known_mean(known_mean(errors, axis=1), axis=0))

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import settings
 
 import esrjax
-from esrjax.synthetic import generated_shapes
 from tests.helpers import SHARED, TINY, write_pts_folder
+from tests.synthetic import generated_shapes
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)

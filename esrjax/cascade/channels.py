@@ -51,7 +51,8 @@ class Channels:
         contrast = _blurred([reduce(jnp.add, gradients)], columns, 2)[-1]
         gradients = gradients * _keep(_GAIN / (contrast + _FLAT_GRADIENT))[None]
         levels = _blurred([gradients.ravel(), grey], columns, self.blurs)
-        levels = _keep([jnp.minimum(level, 255).astype(jnp.uint8) for level in levels])
+        # By way of int32, an exported cast is spared its search for NaN.
+        levels = _keep([jnp.clip(x, 0, 255).astype(jnp.int32).astype(jnp.uint8) for x in levels])
         return jnp.concatenate(levels).reshape(self.count, rows, columns)
 
 
@@ -89,7 +90,8 @@ def _blurred(parts: list[Array], columns: int, blurs: int) -> list[Array]:
     levels = []
     for level in range(blurs):
         for gap in (2**level, 2**level * columns):
-            planes = _keep(0.25 * (planes[: -2 * gap] + planes[2 * gap :]) + 0.5 * planes[gap:-gap])
+            middle = planes[gap:-gap]
+            planes = _keep(planes[: -2 * gap] + middle + middle + planes[2 * gap :])
             spare -= gap
-        levels.append(planes[spare : spare + size])
+        levels.append(planes[spare : spare + size] * 16.0 ** -(level + 1))
     return levels

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from compress import DenseTable
+from compress import DenseTable, mix
 from esrjax.cascade.stage import Evidence
 
 
@@ -28,8 +28,7 @@ class ConfidenceHead:
     bias: Float[Array, " 2"]
 
     def scores(self, values: Float[Array, " clues"], leaves: Int[Array, " ferns"]) -> Array:
-        linear = jnp.matmul(self.weights, values, precision="highest")
-        return linear + self.leaves.sum_rows(leaves) + self.bias
+        return mix(values, self.weights.T) + self.leaves.sum_rows(leaves) + self.bias
 
     def __call__(self, evidence: Evidence) -> Float[Array, ""]:
         present, close = jax.nn.sigmoid(self.scores(*clues(evidence)))

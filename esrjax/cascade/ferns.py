@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Float16, Int, UInt16
 
-from compress import take
+from compress import mix, take
 
 
 @jax.tree_util.register_dataclass
@@ -19,8 +19,7 @@ class Ferns:
 
     def leaves(self, values: Float[Array, "probes *samples"]) -> Int[Array, "..."]:
         """The leaf reached: by many ferns for one sample, or by one fern for many samples."""
-        leaf = jnp.int32(0)
-        for bit, (first, second, threshold) in enumerate(zip(*self.pairs, self.threshold)):
-            above = take(values, first) - take(values, second) > threshold.astype(jnp.float32)
-            leaf = leaf + above.astype(jnp.int32) * 2**bit
-        return leaf
+        differences = take(values, self.pairs[0]) - take(values, self.pairs[1])
+        threshold = self.threshold.reshape(len(differences), -1).astype(jnp.float32)
+        bits = jnp.array([2.0**bit for bit in range(len(differences))], jnp.float32)
+        return mix(bits, differences > threshold).astype(jnp.int32)

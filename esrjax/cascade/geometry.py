@@ -4,6 +4,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from compress import mix
+
 Shape = Float[Array, "landmarks 2"]
 Pose = Float[Array, " 2"]
 
@@ -11,26 +13,27 @@ Pose = Float[Array, " 2"]
 _TINY = 1e-9
 
 
+# A pose times this is the matrix that turns row vectors by it.
+_AS_MATRIX = np.array([[1, 0, 0, 1], [0, 1, -1, 0]], np.float32)
+_CONJUGATE = np.array([1, -1], np.float32)
+
+
 def centred(shape: Shape) -> Shape:
     return shape - shape.mean(axis=0, keepdims=True)
 
 
 def invert(pose: Pose) -> Pose:
-    return pose * np.array([1, -1], np.float32) / (pose[0] ** 2 + pose[1] ** 2 + _TINY)
+    return pose * _CONJUGATE / (jnp.sum(pose * pose) + _TINY)
 
 
 def turn(vectors: Shape, pose: Pose) -> Shape:
     """Scale and rotate, without translating."""
-    return pose[0] * vectors + pose[1] * _quarter_turn(vectors)
-
-
-def _quarter_turn(vectors: Shape) -> Shape:
-    return vectors[:, ::-1] * np.array([[-1, 1]], np.float32)
+    return mix(vectors, mix(pose, _AS_MATRIX).reshape(2, 2))
 
 
 def normalising_pose(shape: Shape, mean_shape: Shape) -> Pose:
     """The scale and rotation that bring `shape` closest to `mean_shape` (M in equation 2)."""
-    shape = centred(shape)
-    products = jnp.stack([shape * mean_shape, _quarter_turn(shape) * mean_shape, shape**2])
-    sums = products.reshape(3, -1).sum(axis=1) + np.array([_TINY, 0, _TINY], np.float32)
-    return sums[:2] / sums[2]
+    flat = centred(shape).ravel()
+    axes = jnp.stack([mean_shape, turn(mean_shape, jnp.array([0, -1], jnp.float32))])
+    along = mix(flat, axes.reshape(2, -1).T) + np.array([_TINY, 0], np.float32)
+    return along / (jnp.sum(flat * flat) + _TINY)

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Float16, Int8
 
-from compress import round_to_codes
+from compress import mix, round_to_codes
 
 
 @jax.tree_util.register_dataclass
@@ -34,9 +34,7 @@ class Linear:
         return cls(codes[:, 0].astype(jnp.int8), scale, bias, basis.astype(jnp.float16))
 
     def coordinates(self, inputs: Float[Array, " inputs"]) -> Float[Array, " rank"]:
-        sums = jnp.matmul(self.codes.astype(jnp.float32), inputs, precision="highest")
-        return sums * self.scale + self.bias
+        return mix(inputs, self.codes.T) * self.scale + self.bias
 
     def __call__(self, inputs: Float[Array, " inputs"]) -> Float[Array, " outputs"]:
-        basis = self.basis.astype(jnp.float32)
-        return jnp.matmul(self.coordinates(inputs), basis, precision="highest")
+        return mix(self.coordinates(inputs), self.basis)

@@ -41,5 +41,8 @@ class Model:
     def origin(self) -> Origin:
         return Origin.from_bytes(self.origin_bytes)
 
+    def stage(self, index: int) -> Stage:
+        return jax.tree.map(lambda stacked: stacked[index], self.stages)
+
     def with_origin(self, origin: Origin) -> Self:
         return replace(self, origin_bytes=jax.device_put(origin.to_bytes()))

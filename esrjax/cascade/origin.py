@@ -1,7 +1,7 @@
 """Where a model came from."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -27,6 +27,9 @@ class Origin:
         texts = [self.terms, self.photos, *self.history, *self.landmark_names]
         if not isinstance(self.config, dict) or not all(isinstance(text, str) for text in texts):
             raise TypeError("an origin holds text, and a dictionary of settings")
+
+    def after(self, event: str) -> Self:
+        return replace(self, history=[*self.history, event])
 
     def to_bytes(self) -> UInt8[np.ndarray, " bytes"]:
         """JSON, padded so that nearly all models have the same length."""

@@ -4,12 +4,17 @@ from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Float16, UInt8, UInt16
+import numpy as np
+from jaxtyping import Array, Float, Float16, Int, UInt8, UInt16
 
-from compress import take
+from compress import mix, take
 from esrjax.cascade.channels import DIRECTIONS, PLANES, Channels
 from esrjax.cascade.framing import Framing
-from esrjax.cascade.geometry import Pose, Shape
+from esrjax.cascade.geometry import Pose, Shape, turn
+
+_ANGLES = 2 * np.pi * (np.arange(DIRECTIONS)[:, None] + [0, 1]) / DIRECTIONS
+_EDGES = np.stack([np.cos(_ANGLES), np.sin(_ANGLES)], axis=1, dtype=np.float32)
+_MIDDLES, _TO_WEIGHTS = _EDGES.sum(axis=2).T, np.linalg.inv(_EDGES).swapaxes(1, 2)
 
 
 @jax.tree_util.register_dataclass
@@ -35,31 +40,37 @@ class Probes:
         """The nearest pixel to each probe (equation 9). `pose` takes the mean shape to `shape`."""
         _, rows, columns = picture.planes.shape
         pixels_per_unit = picture.framing.box_pixels / picture.channels.stride
+        size = np.array([[columns], [rows]], np.float32)
 
-        def nearest(position: Array, size: int) -> Array:
-            pixel = jnp.clip(position * pixels_per_unit + size / 2, 0, size - 1)
-            # The second clip catches NaN, from which a cast may make any integer.
-            return jnp.clip(pixel.astype(jnp.int32), 0, size - 1)
-
-        dx, dy = self.offset.astype(jnp.float32)
-        x = take(shape[:, 0], self.landmark) + pose[0] * dx - pose[1] * dy
-        y = take(shape[:, 1], self.landmark) + pose[1] * dx + pose[0] * dy
-        place = jax.lax.optimization_barrier(nearest(y, rows) * columns + nearest(x, columns))
-
-        def value(channel: Array) -> Array:
-            flat = channel * (rows * columns) + place
-            return take(picture.planes.ravel(), flat).astype(jnp.float32)
+        anchors = take(shape, self.landmark).T
+        offsets = turn(self.offset.T.astype(jnp.float32), pose).T
+        position = (anchors + offsets) * pixels_per_unit + size / 2
+        x, y = jnp.floor(jnp.minimum(jnp.maximum(position, 0), size - 1))
+        # The clip catches NaN, from which a cast may make any integer.
+        place = jnp.clip((y * columns + x).astype(jnp.int32), 0, rows * columns - 1)
+        place = jax.lax.optimization_barrier(place)
 
         channel = self.channel.astype(jnp.int32)
         if not picture.channels.blurs:
-            return value(channel)
-
-        def turned(steps: Array) -> Array:
-            plane = jax.lax.rem(channel, PLANES)
-            rotated = channel - plane + ((plane + steps) & (DIRECTIONS - 1))
-            return jnp.where(plane < DIRECTIONS, rotated, channel)
-
+            return take(picture.planes.ravel(), place).astype(jnp.float32)
         # Directions turn with the shape, so a tilted object reads as an upright one does.
-        steps = jnp.arctan2(pose[1], pose[0]) * (DIRECTIONS / (2 * jnp.pi)) + DIRECTIONS
-        whole, part = jax.lax.optimization_barrier((steps.astype(jnp.int32), steps % 1))
-        return (1 - part) * value(turned(whole)) + part * value(turned(whole + 1))
+        sector, weights = jax.lax.optimization_barrier(_between_directions(pose))
+        planes = take(_turned(channel) * (rows * columns), sector)
+        values = take(picture.planes.ravel(), planes + place[None]).astype(jnp.float32)
+        return mix(weights, values)
+
+
+def _between_directions(pose: Pose) -> tuple[Int[Array, ""], Float[Array, " 2"]]:
+    """The first of the two directions that a pose points between, and the weight of each."""
+    sector = jnp.argmax(mix(pose, _MIDDLES))
+    weights = mix(pose, take(_TO_WEIGHTS, sector)) + 1e-12
+    return sector, weights / weights.sum()
+
+
+def _turned(channel: Int[Array, " probes"]) -> Int[Array, "sectors 2 probes"]:
+    """The two channels that stand for each probe's own in each sector. Grey does not turn."""
+    channel, plane = channel[None, None], jax.lax.rem(channel, PLANES)[None, None]
+    steps = np.arange(DIRECTIONS, dtype=np.int32)[:, None, None] + np.int32([[0], [1]])
+    return jnp.where(
+        plane < DIRECTIONS, channel - plane + ((plane + steps) & (DIRECTIONS - 1)), channel
+    )

@@ -54,8 +54,12 @@ class Stage:
 
     def __call__(self, picture: Picture, shape: Shape, mean_shape: Shape) -> tuple[Shape, Evidence]:
         features, pose = observe(self.probes, picture, shape, mean_shape)
+        evidence = self.respond(features)
+        return move(shape, evidence.step, pose), evidence
+
+    def respond(self, features: Float[Array, " features"]) -> Evidence:
         leaves = jax.lax.optimization_barrier(self.ferns.leaves(features))
         step = self.leaves.sum_rows(leaves)
         if self.linear is not None:
             step = step + self.linear(features)
-        return move(shape, step, pose), Evidence(features, leaves, step)
+        return Evidence(features, leaves, step)

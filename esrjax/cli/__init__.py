@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from esrjax.cli import align, demo, evaluate, info, train
+from esrjax.cli import align, compress, demo, evaluate, export, info, train
 from esrjax.cli.common import report_to_stderr, say
 from esrjax.errors import InputError
 
@@ -15,7 +15,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo.demo, train.train, evaluate.evaluate, align.align, info.info):
+for command in (
+    demo.demo,
+    train.train,
+    evaluate.evaluate,
+    align.align,
+    compress.compress,
+    export.export,
+    info.info,
+):
     app.command()(command)
 
 

@@ -14,7 +14,9 @@ if TYPE_CHECKING:
 
 def align(
     paths: Annotated[list[Path], typer.Argument(help="Images, or folders of them.")],
-    model: Annotated[Path, typer.Option(help="A model file.")],
+    model: Annotated[
+        Path | None, typer.Option(help="A model file. Default: the bundled one.")
+    ] = None,
     boxes: Annotated[
         Path | None, typer.Option(help="A CSV file of image,left,top,right,bottom.")
     ] = None,

@@ -22,6 +22,7 @@ Json = Annotated[bool, typer.Option("--json", help="Write JSON Lines.")]
 Starts = Annotated[
     int | None, typer.Option(min=1, help="Take the median of this many starts, which is slower.")
 ]
+Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="One seed gives one result.")]
 DataPath = Annotated[Path, typer.Argument(help="A folder of images and .pts files.")]
 
 
@@ -32,10 +33,6 @@ def say(message: str) -> None:
 
 def emit(record: dict[str, Any]) -> None:
     print(json.dumps(record, allow_nan=False), flush=True)
-
-
-def shown_size(size: int) -> str:
-    return f"{size / 1e6:.2f} MB" if size >= 1e6 else f"{size / 1e3:.0f} KB"
 
 
 class _Say(logging.Handler):
@@ -69,11 +66,12 @@ def start_jax() -> None:
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
-def open_model(path: Path, starts: int | None = None) -> "Model":
+def open_model(path: Path | None, starts: int | None = None) -> "Model":
+    from esrjax.faces.bundled import PATH
     from esrjax.model_file import load
 
     start_jax()
-    model = load(path)
+    model = load(path := path or PATH)
     if starts is not None and starts > len(model.starts):
         raise InputError(
             f"{path} has {len(model.starts)} starts, so --starts {starts} is too many."

@@ -11,6 +11,6 @@ def demo(
     out: Annotated[Path, typer.Option(help="The folder to write to.")] = Path("esrjax-demo"),
     force: Force = False,
 ) -> None:
-    """Train on generated shapes and draw the result."""
+    """Align a portrait with the bundled model, draw it, and compress the model."""
     start_jax()
     print(esrjax.demo(out, force=force))

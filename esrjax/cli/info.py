@@ -7,9 +7,14 @@ import esrjax
 from esrjax.cli.common import Json, emit
 
 
-def info(path: Annotated[Path, typer.Argument(help="A model file.")], json: Json = False) -> None:
+def info(
+    path: Annotated[
+        Path | None, typer.Argument(help="A model file. Default: the bundled one.")
+    ] = None,
+    json: Json = False,
+) -> None:
     """Describe a model: its structure, origin and terms."""
-    description = esrjax.info(path)
+    description = esrjax.info(path or esrjax.pretrained())
     if json:
         emit(description)
         return

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 import esrjax
-from esrjax.cli.common import DataPath, Force, dataset_files, say, shown_size, start_jax
+from esrjax.cli.common import DataPath, Force, Seed, dataset_files, say, start_jax
 from esrjax.errors import InputError
-from esrjax.files import check_output
+from esrjax.files import check_output, shown_size
 
 if TYPE_CHECKING:
     from esrjax.training.trainer import Progress
@@ -20,7 +20,7 @@ def train(
     data: DataPath,
     out: Annotated[Path, typer.Option(help="The model file to write.")],
     preset: Literal["paper", "fast", "default", "accurate"] = "default",
-    seed: Annotated[int, typer.Option(min=0, max=2**32 - 1)] = 0,
+    seed: Seed = 0,
     leaves: Annotated[
         Literal["dense", "pca", "sparse"] | None, typer.Option(help="How to store the leaves.")
     ] = None,

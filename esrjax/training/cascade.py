@@ -72,20 +72,22 @@ def initialise(
 
 
 @cache
-def _compiled() -> tuple[Any, Any, Any]:
-    return jax.jit(prepare_stage), compile_for_crops(read_features), jax.jit(fit_stage)
+def feature_reader() -> Any:
+    return compile_for_crops(read_features)
+
+
+_prepare, _fit = jax.jit(prepare_stage), jax.jit(fit_stage)
 
 
 def train_stages(
     samples: Samples, shapes: Shapes, config: Config, *, key: PRNGKeyArray
 ) -> Iterator[tuple[Stage, Shapes]]:
     """Yield each stage as it is learnt, with the shapes after it."""
-    prepare, read, fit = _compiled()
     for index in range(config.stages):
         stage_key, progress = jax.random.fold_in(key, index), index / max(config.stages - 1, 1)
-        probes, shapes = prepare(samples, shapes, config, progress, stage_key)
-        features, poses = read(samples, shapes, probes)
-        stage, shapes = fit(samples, shapes, probes, features, poses, config, stage_key)
+        probes, shapes = _prepare(samples, shapes, config, progress, stage_key)
+        features, poses = feature_reader()(samples, shapes, probes)
+        stage, shapes = _fit(samples, shapes, probes, features, poses, config, stage_key)
         del features
         yield stage, jax.block_until_ready(shapes)
 

@@ -12,6 +12,7 @@ from jaxtyping import Array, Float, Int
 
 from compress import DenseTable
 from esrjax.cascade.confidence import ConfidenceHead, clues
+from esrjax.cascade.framing import Framing
 from esrjax.cascade.model import Model
 from esrjax.cascade.prediction import look_at, run_stages
 from esrjax.compilation import compile_for_crops, map_crops, map_in_chunks
@@ -35,7 +36,9 @@ def fit_confidence(
     found. The second is scaled on held-out fits to the odds of an error under twice their median.
     """
     training = training[rng.permutation(len(training))[:_MOST_FITS]]
-    examples = held_out + training + decoys + _textures(decoys[: len(decoys) // 4 + 4], rng)
+    blanks = textures(len(decoys) // 4, model.framing, rng)
+    nowhere = np.full((len(blanks), model.landmarks, 2), np.nan, np.float32)
+    examples = held_out + training + decoys + Examples(blanks, nowhere)
     shapes, values, leaves = map_in_chunks(_observer(), model, examples.crops)
     errors = known_mean(np.linalg.norm(shapes - examples.truth, axis=2), axis=1)
     errors = errors / extent(np.asarray(model.mean_shape))
@@ -85,16 +88,15 @@ def _observer() -> Any:
     return compile_for_crops(observe)
 
 
-def _textures(like: Examples, rng: np.random.Generator) -> Examples:
-    """Noise of many grains, stretches and contrasts, down to none."""
-    _, height, width = like.crops.shape
-    crops = []
-    for _ in range(len(like)):
+def textures(count: int, framing: Framing, rng: np.random.Generator) -> np.ndarray:
+    """Crops of noise, of many grains, stretches and contrasts, down to none."""
+    size, crops = (framing.width, framing.height), []
+    for _ in range(count):
         grain = np.exp(rng.uniform(0, 3) + rng.normal(0, 0.7, 2)).clip(1, None)
-        noise = rng.standard_normal((np.array([height, width]) / grain).astype(int) + 1, np.float32)
-        noise = cv2.resize(noise, (width, height), interpolation=cv2.INTER_CUBIC)
+        noise = rng.standard_normal((size[::-1] / grain).astype(int) + 1, np.float32)
+        noise = cv2.resize(noise, size, interpolation=cv2.INTER_CUBIC)
         crops.append(rng.uniform(0, 255) + max(0, rng.uniform(-10, 120)) * noise)
-    return Examples(np.clip(crops, 0, 255).astype(np.uint8), np.full_like(like.truth, np.nan))
+    return np.clip(crops, 0, 255).astype(np.uint8)
 
 
 @partial(jax.jit, static_argnums=(4, 5))

@@ -57,23 +57,36 @@ def prepare_stage(
     key: PRNGKeyArray,
     axis_name: str | None = None,
 ) -> tuple[Probes, Shapes]:
-    """Draw the stage's probes, and mix the samples' errors.
-
-    Errors on the training set shrink faster than on new images. Adding to each a share of
-    another's keeps late stages learning to mend errors of the size that they will meet.
-    """
+    """Draw the stage's probes, and mix the samples' errors."""
     probes = _draw_probes(samples, config, progress, jax.random.fold_in(key, 0))
-    key = jax.random.fold_in(key, 1)
+    return probes, mix_errors(
+        samples, shapes, config, progress, jax.random.fold_in(key, 1), axis_name
+    )
+
+
+def mix_errors(
+    samples: Samples,
+    shapes: Shapes,
+    config: Config,
+    progress: Scalar,
+    key: PRNGKeyArray,
+    axis_name: str | None = None,
+) -> Shapes:
+    """Add to each sample a share of another's error.
+
+    Errors on the training set shrink faster than on new images. This keeps late stages learning
+    to mend errors of the size that they will meet.
+    """
     if axis_name is not None:
         key = jax.random.fold_in(key, jax.lax.axis_index(axis_name))
-    population = _population(samples, shapes, axis_name)
+    population = population_of(samples, shapes, axis_name)
     errors = _fill(samples, samples.truth[:, None] - shapes, population)
     errors = population.only(errors.reshape(len(errors), -1))
     donor, sign = jax.random.uniform(key, (2, len(errors)), jnp.float32)
     share = config.first_mixing + (config.last_mixing - config.first_mixing) * progress
     share = jnp.where(progress > 0, share, 0) * jnp.sign(sign - 0.5)
     borrowed = errors[(donor * len(errors)).astype(jnp.int32)] * share[:, None]
-    return probes, shapes + population.only(borrowed).reshape(shapes.shape)
+    return shapes + population.only(borrowed).reshape(shapes.shape)
 
 
 def read_features(
@@ -100,8 +113,8 @@ def fit_stage(
     axis_name: str | None = None,
 ) -> tuple[Stage, Shapes]:
     """Fit the linear term and the ferns to the normalised targets (equation 3)."""
-    population = _population(samples, shapes, axis_name)
-    targets = _targets(samples, shapes, poses, population, config)
+    population = population_of(samples, shapes, axis_name)
+    targets = normalised_targets(samples, shapes, poses, population, config)
     basis = jnp.eye(targets.shape[1], dtype=jnp.float32)
     if config.rank is not None:
         basis = principal_axes(population.mean_product(targets, targets))[0][: config.rank]
@@ -137,7 +150,7 @@ def fit_stage(
     return Stage(probes, ferns, leaves, linear), jax.vmap(jax.vmap(move))(shapes, steps, poses)
 
 
-def _population(samples: Samples, shapes: Shapes, axis_name: str | None) -> Population:
+def population_of(samples: Samples, shapes: Shapes, axis_name: str | None) -> Population:
     return Population(jnp.repeat(samples.counted, shapes.shape[1]), axis_name)
 
 
@@ -160,7 +173,7 @@ def _draw_probes(samples: Samples, config: Config, progress: Scalar, key: PRNGKe
     return Probes(landmark.astype(jnp.uint16), offset.astype(jnp.float16), channel.astype("u1"))
 
 
-def _targets(
+def normalised_targets(
     samples: Samples, shapes: Shapes, poses: Array, population: Population, config: Config
 ) -> Float[Array, "samples coordinates"]:
     """Each sample's error in the frame of the mean shape, with the longest cut short."""

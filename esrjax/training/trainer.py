@@ -16,7 +16,7 @@ from esrjax.data.dataset import Dataset
 from esrjax.errors import InputError
 from esrjax.faces.schemes import face_scheme
 from esrjax.locating import with_boxes
-from esrjax.metrics import Normaliser, known_mean, landmark_errors, usual_normaliser
+from esrjax.metrics import Normaliser, mean_error, usual_normaliser
 from esrjax.training import preparation
 from esrjax.training.cascade import held_out_fits, host_rng, initialise, train_stages
 from esrjax.training.confidence import fit_confidence
@@ -25,8 +25,6 @@ from esrjax.training.mirroring import choose_mirror, with_mirror_images
 from esrjax.training.validation import hold_out, source_photos
 
 logger = logging.getLogger(__name__)
-
-_UNIT_BOX = np.array([[0.0, 0.0, 1.0, 1.0]])
 
 
 @dataclass(frozen=True)
@@ -82,9 +80,7 @@ def train(
     for stage, moved in train_stages(samples, shapes, config, key=key):
         stages.append(jax.device_get(stage))
         if held.any():
-            fits = held_out_fits(moved, len(held_out), config)
-            errors = landmark_errors(fits, held_out.truth, _UNIT_BOX, normaliser, scheme)
-            error = float(known_mean(known_mean(errors, axis=1), axis=0))
+            error = mean_error(held_out_fits(moved, len(held_out), config), held_out.truth, scheme)
         if on_stage:
             on_stage(Progress(len(stages), config.stages, error, normaliser))
 

@@ -10,12 +10,12 @@ import pytest
 import esrjax
 from esrjax.cascade.probes import Picture
 from esrjax.model_file import to_bytes
-from esrjax.synthetic import generated_shapes
 from esrjax.training import preparation
 from esrjax.training.cascade import initialise
 from esrjax.training.mirroring import choose_mirror
 from esrjax.training.validation import hold_out, source_photos
 from tests.helpers import TINY, compilations, distance, same_arrays
+from tests.synthetic import generated_shapes
 
 KEY = jax.random.key(0)
 

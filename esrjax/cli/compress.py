@@ -1,0 +1,69 @@
+import re
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+import esrjax
+from esrjax.cli.common import Force, Json, Seed, dataset_files, emit, open_model
+from esrjax.errors import InputError
+from esrjax.files import check_output, shown_size
+
+
+def compress(
+    model: Annotated[Path, typer.Argument(help="A model file.")],
+    out: Annotated[Path, typer.Option(help="The model file to write.")],
+    method: Annotated[
+        Literal["sparse", "pca"] | None, typer.Option(help="Default: pca, or the best that fits.")
+    ] = None,
+    data: Annotated[
+        Path | None, typer.Option(help="Annotated images, to refine and measure the result on.")
+    ] = None,
+    max_size: Annotated[
+        str | None, typer.Option(metavar="500KB", help="Find the best setting within this size.")
+    ] = None,
+    rank: Annotated[int | None, typer.Option(help="pca: components to keep.")] = None,
+    bits: Annotated[int | None, typer.Option(help="pca: bits of each code.")] = None,
+    atoms: Annotated[int | None, typer.Option(help="sparse: size of the dictionary.")] = None,
+    sparsity: Annotated[int | None, typer.Option(help="sparse: atoms in each leaf.")] = None,
+    seed: Seed = 0,
+    json: Json = False,
+    force: Force = False,
+) -> None:
+    """Make a trained model smaller."""
+    import jax
+
+    limit = None if max_size is None else _bytes(max_size)
+    loaded, dataset = open_model(model), esrjax.load_dataset(data) if data else None
+    inputs = dataset_files(data, dataset) if data and dataset else []
+    check_output(out, force=force, inputs=[model, *inputs])
+    small, report = esrjax.compress(
+        loaded,
+        method,
+        key=jax.random.key(seed),
+        data=dataset,
+        max_size=limit,
+        rank=rank,
+        bits=bits,
+        atoms=atoms,
+        sparsity=sparsity,
+    )
+    esrjax.save(small, out)
+    if json:
+        emit(asdict(report))
+        return
+    print(f"Leaves  {report.coding or 'unchanged'}")
+    print(f"Size    {shown_size(report.size_before)} before, {shown_size(report.size_after)} after")
+    if report.error_after is not None:
+        print(
+            f"Error   {report.error_before:.2f}% before, {report.error_after:.2f}% after "
+            f"({report.error_unrefined:.2f}% unrefined), on held-out photos"
+        )
+
+
+def _bytes(text: str) -> int:
+    size = re.fullmatch(r"\s*(\d*\.?\d+)\s*(?:([kmg])(i?))?b?\s*", text.lower())
+    if not size:
+        raise InputError(f"--max-size takes a size such as 500KB or 1.5MB, not {text!r}.")
+    return int(float(size[1]) * (1024 if size[3] else 1000) ** " kmg".index(size[2] or " "))

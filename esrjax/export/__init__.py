@@ -1,0 +1,43 @@
+"""Models for other runtimes, all converted from `predict`."""
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Literal
+
+from esrjax.cascade.model import Model
+from esrjax.errors import InputError
+from esrjax.files import PathLike, check_output, write_atomically
+
+_NEEDS = {"onnx": "jax2onnx", "stablehlo": "flatbuffers", "web": "jax2onnx"}
+
+
+def export_model(
+    model: Model,
+    path: PathLike,
+    format: Literal["onnx", "stablehlo", "web"] = "onnx",
+    *,
+    runtime: PathLike | None = None,
+    force: bool = False,
+) -> list[Path]:
+    """Convert a model, check that it gives JAX's points, and write it. Returns the files written.
+
+    `web` writes a folder, with onnxruntime-web copied from `runtime` or else fetched by npm.
+    """
+    path = Path(path)
+    if format not in _NEEDS:
+        raise InputError(f"the format is one of {', '.join(_NEEDS)}, not {format!r}.")
+    if not find_spec(_NEEDS[format]):
+        raise InputError(
+            "exporting needs the extra `export`. In a checkout: pip install '.[export]'"
+        )
+    if format == "web":
+        from esrjax.export.web import write_page
+
+        return write_page(model, path, runtime, force=force)
+    check_output(path, force=force)
+    if format == "onnx":
+        from esrjax.export.onnx import to_onnx as convert
+    else:
+        from esrjax.export.stablehlo import to_stablehlo as convert
+    write_atomically(path, convert(model))
+    return [path]

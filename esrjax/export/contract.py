@@ -1,0 +1,69 @@
+"""What every export takes and gives, says of itself, and must agree with."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Array
+
+from esrjax.cascade.model import Model
+from esrjax.cascade.prediction import predict
+from esrjax.training.confidence import textures
+
+_CHECKED_CROPS = 15
+_MOST_PIXELS_APART = 0.05
+_MOST_CONFIDENCE_APART = 0.01
+
+_RECIPE = (
+    "For a box (left, top, right, bottom), step = sqrt((right - left) * (bottom - top)) / "
+    "box_pixels, x0 = (left + right - step * (width - 1)) / 2 and y0 = (top + bottom - step * "
+    "(height - 1)) / 2. crop[v, u] is the grey image (0.299 R + 0.587 G + 0.114 B) sampled "
+    "bilinearly at (x0 + step * u, y0 + step * v), with integers at pixel centres and the edge "
+    "repeated. Where step exceeds 1.6, blur or reduce the image first. A point (u, v) of the "
+    "output is at (x0 + step * u, y0 + step * v) in the image."
+)
+
+
+def crop_spec(model: Model) -> jax.ShapeDtypeStruct:
+    return jax.ShapeDtypeStruct((model.framing.height, model.framing.width), np.uint8)
+
+
+def points_and_confidence(model: Model, crop: Array) -> tuple[Array, Array]:
+    result = predict(model, crop)
+    return result.points, result.confidence
+
+
+def metadata(model: Model) -> dict[str, Any]:
+    framing, origin = model.framing, model.origin
+    return {
+        "crop": {
+            "width": framing.width,
+            "height": framing.height,
+            "box_pixels": framing.box_pixels,
+            "boxes": framing.boxes,
+            "recipe": _RECIPE,
+        },
+        "mean_points": np.asarray(framing.to_pixels(model.mean_shape), float).round(3).tolist(),
+        "landmark_names": origin.landmark_names,
+        "history": origin.history,
+        "terms": origin.terms,
+    }
+
+
+def check_against_jax(model: Model, run: Callable[[np.ndarray], Sequence[Any]]) -> None:
+    """Raise unless `run` gives JAX's results.
+
+    It goes by the median crop, as a difference in rounding now and then flips a fern.
+    """
+    gaps = []
+    for crop in textures(_CHECKED_CROPS, model.framing, np.random.default_rng(0)):
+        (points, confidence), expected = run(crop), predict(model, crop)
+        distance = np.linalg.norm(points - np.asarray(expected.points), axis=1).mean()
+        gaps.append((distance, abs(confidence - float(expected.confidence))))
+    pixels, confidence = np.median(gaps, axis=0)
+    if not (pixels <= _MOST_PIXELS_APART and confidence <= _MOST_CONFIDENCE_APART):
+        raise RuntimeError(
+            f"the export differs from JAX by {pixels:.3f} pixels and {confidence:.3f} in "
+            "confidence, so it was not written. This is a fault in esrjax or in the converter."
+        )
