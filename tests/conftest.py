@@ -3,7 +3,8 @@ import pytest
 from hypothesis import settings
 
 import esrjax
-from tests.helpers import SHARED, TINY, write_pts_folder
+from esrjax.demonstration import portrait
+from tests.helpers import PAPER, SHARED, TINY, write_pts_folder
 from tests.synthetic import generated_shapes
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
@@ -45,6 +46,11 @@ def sparse_model(shapes):
 
 
 @pytest.fixture(scope="session")
+def paper_model(shapes):
+    return esrjax.train(shapes, PAPER, key=jax.random.key(0))
+
+
+@pytest.fixture(scope="session")
 def model_path(model, tmp_path_factory):
     esrjax.save(model, path := tmp_path_factory.mktemp("model") / "shapes.esr")
     return path
@@ -73,3 +79,13 @@ def run(capsys):
         return stop.value.code, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture(scope="session")
+def faces():
+    return esrjax.pretrained()
+
+
+@pytest.fixture(scope="session")
+def photo():
+    return portrait()

@@ -23,7 +23,7 @@ def to_onnx(model: Model) -> bytes:
 
     def unrolled(crop: Array) -> tuple[Array, Array]:
         # This turns `scan` into straight code. ONNX's Loop would copy each stage's table out.
-        with jax.disable_jit():
+        with jax.disable_jit(), jax.numpy_rank_promotion("allow"):
             return points_and_confidence(on_host, crop)
 
     graph = jax2onnx.to_onnx(

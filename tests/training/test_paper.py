@@ -2,24 +2,14 @@ from dataclasses import replace
 
 import jax
 import numpy as np
-import pytest
 
 import esrjax
 from esrjax.training import preparation
 from esrjax.training.boosting import draw_ferns
 from esrjax.training.cascade import initialise
 from esrjax.training.shapes import donors, mean_shape, representative_shapes
-from tests.helpers import distance
+from tests.helpers import PAPER, distance
 from tests.training import reference
-
-PAPER = esrjax.Config.preset(
-    "paper", stages=3, ferns_per_stage=6, depth=3, probes=14, starts_per_image=5, shrinkage=20.0
-)
-
-
-@pytest.fixture(scope="module")
-def paper_model(shapes):
-    return esrjax.train(shapes, PAPER, key=jax.random.key(0))
 
 
 def test_the_preset_has_the_papers_parameters():

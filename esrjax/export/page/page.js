@@ -54,7 +54,7 @@ async function align() {
   const found = model.mean_points.map((_, i) => toImage(flat.subarray(2 * i, 2 * i + 2)));
   points = confidence < LOST ? null : found;
   status.textContent = points ? `Confidence ${confidence.toFixed(2)}` : "Nothing found there. Drag another box.";
-  view.dispatchEvent(new CustomEvent("landmarks", { detail: { box, points: found, confidence } }));
+  view.dispatchEvent(new CustomEvent("landmarks", { detail: { box, pixels, points: found, confidence } }));
 }
 
 async function follow(stream) {

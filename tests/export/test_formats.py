@@ -1,0 +1,52 @@
+import json
+
+import jax
+import numpy as np
+import onnx
+import pytest
+
+import esrjax
+from esrjax.export.contract import check_against_jax
+from esrjax.export.onnx import session
+from esrjax.model_file import to_bytes
+from tests.helpers import distance
+
+
+@pytest.mark.parametrize("kind", ["model", "dense_model", "sparse_model", "paper_model"])
+def test_every_kind_of_model_exports_to_onnx(kind, request, new_shapes, tmp_path):
+    model = request.getfixturevalue(kind)
+    (path,) = esrjax.export_model(model, tmp_path / "m.onnx")
+    runner, gaps = session(path.read_bytes()), []
+    for image, box in zip(new_shapes.images, new_shapes.boxes):
+        crop = esrjax.crop(model, image, box).pixels
+        points, confidence = runner.run(["points", "confidence"], {"crop": crop})
+        expected = esrjax.predict(model, crop)
+        gaps.append((distance(points, expected.points), abs(confidence - expected.confidence)))
+    assert (np.mean(gaps, axis=0) < (0.05, 0.01)).all()
+
+
+def test_the_bundled_model_exports_small_standard_and_described(run, faces, tmp_path):
+    assert run("export", "--out", tmp_path / "m.onnx")[0] == 0
+    assert (tmp_path / "m.onnx").stat().st_size < 1.5 * len(to_bytes(faces))
+    proto = onnx.load(tmp_path / "m.onnx")
+    assert {node.domain for node in proto.graph.node} == {""}
+    described = {entry.key: entry.value for entry in proto.metadata_props}
+    assert described["terms"] == faces.origin.terms
+    assert json.loads(described["crop"])["width"] == faces.framing.width
+
+
+def test_stablehlo(model, new_shapes, tmp_path):
+    (path,) = esrjax.export_model(model, tmp_path / "m.bin", "stablehlo")
+    exported = jax.export.deserialize(bytearray(path.read_bytes()))
+    crop = esrjax.crop(model, new_shapes.images[0], new_shapes.boxes[0]).pixels
+    assert distance(exported.call(crop)[0], esrjax.predict(model, crop).points) < 0.05
+    assert "For tests only." in exported.mlir_module()
+
+
+def test_a_wrong_export_is_caught(model):
+    def shifted(crop):
+        result = esrjax.predict(model, crop)
+        return np.asarray(result.points) + 0.1, float(result.confidence)
+
+    with pytest.raises(RuntimeError, match="differs from JAX"):
+        check_against_jax(model, shifted)
