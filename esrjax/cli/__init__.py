@@ -4,7 +4,18 @@ import sys
 
 import typer
 
-from esrjax.cli import align, compress, demo, evaluate, export, info, train
+from esrjax.cli import (
+    align,
+    compress,
+    demo,
+    enroll,
+    evaluate,
+    export,
+    forget,
+    identify,
+    info,
+    train,
+)
 from esrjax.cli.common import report_to_stderr, say
 from esrjax.errors import InputError
 
@@ -23,6 +34,9 @@ for command in (
     compress.compress,
     export.export,
     info.info,
+    enroll.enroll,
+    identify.identify,
+    forget.forget,
 ):
     app.command()(command)
 

@@ -4,7 +4,19 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import esrjax
-from esrjax.cli.common import Force, Json, Starts, emit, open_model, say
+from esrjax.cli.common import (
+    Force,
+    Json,
+    ModelOption,
+    OneBox,
+    Photos,
+    Starts,
+    emit,
+    open_model,
+    parse_box,
+    say,
+    shown,
+)
 from esrjax.errors import InputError
 from esrjax.files import prepare_folder
 
@@ -13,16 +25,12 @@ if TYPE_CHECKING:
 
 
 def align(
-    paths: Annotated[list[Path], typer.Argument(help="Images, or folders of them.")],
-    model: Annotated[
-        Path | None, typer.Option(help="A model file. Default: the bundled one.")
-    ] = None,
+    paths: Photos,
+    model: ModelOption = None,
     boxes: Annotated[
         Path | None, typer.Option(help="A CSV file of image,left,top,right,bottom.")
     ] = None,
-    box: Annotated[
-        str | None, typer.Option(metavar="L,T,R,B", help="One box, for every image.")
-    ] = None,
+    box: OneBox = None,
     smallest: Annotated[
         float | None, typer.Option(help="The smallest face to detect, in pixels.")
     ] = None,
@@ -32,7 +40,6 @@ def align(
     force: Force = False,
 ) -> None:
     """Find landmarks. Prints a line for each object: image, box, points and confidence."""
-    from esrjax.data.boxes import as_box
     from esrjax.data.images import images_in, write_image
     from esrjax.photos import align_photos, boxes_for, output_stems
 
@@ -41,7 +48,7 @@ def align(
     loaded, photos = open_model(model, starts), images_in(paths)
     given = boxes_for(photos, boxes) if boxes else None
     if box:
-        given = dict.fromkeys(photos, [as_box(box.replace(",", " ").split())])  # noqa: RUF024
+        given = dict.fromkeys(photos, [parse_box(box)])  # noqa: RUF024
     stems = output_stems(photos)
     if draw:
         names = [f"{stem}.png" for stem in stems.values()]
@@ -73,4 +80,6 @@ def _print(result: "PhotoResult", json: bool) -> None:
             emit({"image": str(result.photo), **fields, "confidence": round(float(confidence), 4)})
         else:
             pairs = " ".join(f"{x:.2f},{y:.2f}" for x, y in points)
-            print(result.photo, ",".join(map(str, box)), pairs, f"{confidence:.4f}", sep="\t")
+            print(
+                shown(result.photo), ",".join(map(str, box)), pairs, f"{confidence:.4f}", sep="\t"
+            )

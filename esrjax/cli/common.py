@@ -15,6 +15,7 @@ from esrjax.errors import InputError
 
 if TYPE_CHECKING:
     from esrjax.cascade.model import Model
+    from esrjax.data.boxes import Box
     from esrjax.data.dataset import Dataset
 
 Force = Annotated[bool, typer.Option("--force", help="Replace files that exist.")]
@@ -23,6 +24,13 @@ Starts = Annotated[
     int | None, typer.Option(min=1, help="Take the median of this many starts, which is slower.")
 ]
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="One seed gives one result.")]
+Cropped = Annotated[
+    bool, typer.Option("--cropped", help="Each image is one face, cropped already.")
+]
+GalleryPath = Annotated[Path, typer.Argument(help="A gallery file.")]
+ModelOption = Annotated[Path | None, typer.Option(help="A model file. Default: the bundled one.")]
+OneBox = Annotated[str | None, typer.Option(metavar="L,T,R,B", help="One box, for every image.")]
+Photos = Annotated[list[Path], typer.Argument(help="Images, or folders of them.")]
 DataPath = Annotated[Path, typer.Argument(help="A folder of images and .pts files.")]
 
 
@@ -33,6 +41,17 @@ def say(message: str) -> None:
 
 def emit(record: dict[str, Any]) -> None:
     print(json.dumps(record, allow_nan=False), flush=True)
+
+
+def shown(text: object) -> str:
+    """Users' text on one line, with nothing in it that a terminal would obey."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+
+
+def parse_box(text: str) -> "Box":
+    from esrjax.data.boxes import as_box
+
+    return as_box(text.replace(",", " ").split())
 
 
 class _Say(logging.Handler):

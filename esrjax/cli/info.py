@@ -4,24 +4,34 @@ from typing import Annotated
 import typer
 
 import esrjax
-from esrjax.cli.common import Json, emit
+from esrjax.cli.common import Force, Json, emit, shown
+from esrjax.files import check_output
 
 
 def info(
     path: Annotated[
-        Path | None, typer.Argument(help="A model file. Default: the bundled one.")
+        Path | None, typer.Argument(help="A model or a gallery. Default: the bundled model.")
     ] = None,
+    draw: Annotated[Path | None, typer.Option(help="Draw a gallery's basis images here.")] = None,
     json: Json = False,
+    force: Force = False,
 ) -> None:
-    """Describe a model: its structure, origin and terms."""
-    description = esrjax.info(path or esrjax.pretrained())
+    """Describe a model or a gallery."""
+    from esrjax.data.images import check_image_suffix, write_image
+    from esrjax.description import opened, picture
+
+    subject = opened(path) if path else esrjax.pretrained()
+    if draw:
+        check_image_suffix(draw)
+        check_output(draw, force=force, inputs=[path] if path else [])
+        write_image(draw, picture(subject))
+    description = esrjax.info(subject)
     if json:
         emit(description)
         return
     for name, value in description.items():
         if isinstance(value, dict):
-            value = " ".join(f"{setting}={chosen}" for setting, chosen in value.items())
-        elif isinstance(value, list):
-            value = f"\n{'':18}".join(map(str, value))
-        if value != "":
-            print(f"{name.replace('_', ' '):18}{value}")
+            value = [f"{item}: {entry}" for item, entry in value.items()]
+        lines = value if isinstance(value, list) else [value]
+        if text := f"\n{'':18}".join(map(shown, lines)):
+            print(f"{name.replace('_', ' '):18}{text}")

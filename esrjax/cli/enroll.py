@@ -1,0 +1,53 @@
+from typing import Annotated, Literal
+
+import typer
+
+import esrjax
+from esrjax.cli.common import (
+    Cropped,
+    GalleryPath,
+    ModelOption,
+    OneBox,
+    Photos,
+    open_model,
+    parse_box,
+    say,
+    shown,
+)
+from esrjax.errors import InputError
+from esrjax.files import check_output
+
+
+def enroll(
+    gallery: GalleryPath,
+    paths: Photos,
+    name: Annotated[str | None, typer.Option(help="The one person in all these photos.")] = None,
+    names_from: Annotated[
+        Literal["folder", "file"] | None, typer.Option(help="What names a person. Default: folder.")
+    ] = None,
+    box: OneBox = None,
+    cropped: Cropped = False,
+    model: ModelOption = None,
+) -> None:
+    """Add people's faces to a gallery, which is created if need be."""
+    from esrjax.data.images import images_in
+    from esrjax.faces.naming import people_of
+
+    if name is not None and names_from:
+        raise InputError("give --name or --names-from, not both.")
+    check_output(gallery, force=True)
+    photos, one_box = images_in(paths, recursive=True), parse_box(box) if box else None
+    people = people_of(photos, names_from, paths) if name is None else {name: photos}
+    opened, failures = esrjax.Gallery(gallery, open_model(model)), 0
+    for person, own in people.items():
+        try:
+            done = opened.enroll(person, own, boxes=[one_box] * len(own), cropped=cropped)
+        except InputError as error:
+            say(f"Error: {error}")
+            failures += len(own)
+            continue
+        repeated = f", {done.repeated} there already" if done.repeated else ""
+        print(f"{shown(person)}: {done.added} added{repeated}", flush=True)
+        failures += len(done.refused)
+    if failures:
+        raise InputError(f"{failures} of {len(photos)} photos were not enrolled.")

@@ -1,0 +1,63 @@
+"""From a photo to portraits, which a gallery keeps, and from portraits to features."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from esrjax.alignment import align_all, align_batch
+from esrjax.cascade.framing import Framing
+from esrjax.cascade.model import Model
+from esrjax.data.boxes import BoxLike, around, box_in, centres, moved, whole
+from esrjax.data.crops import cut
+from esrjax.faces.features import face_features
+from esrjax.faces.normalisation import aligned_crop
+
+# Part of the gallery's format: a portrait is grey, with the face's box in the middle.
+PORTRAIT = Framing(128, 128, 84.0)
+_BOX = np.array([21.5, 21.5, 105.5, 105.5])
+# Raise this whenever `describe` changes, and galleries rebuild themselves.
+FEATURES_VERSION = 1
+
+_NO_FACE = 0.01
+_FACE_PIXELS = 64
+# Where a face may lie in a cropped image: (downward shift, width), in the image's sides.
+_CROPPINGS = np.array(
+    [(down, width) for width in (0.55, 0.7, 0.85, 1.05) for down in (0, 0.12, 0.24)]
+)
+
+
+def find_portraits(
+    model: Model, image: np.ndarray, *, box: BoxLike | None = None, cropped: bool = False
+) -> tuple[np.ndarray, list[np.ndarray]]:
+    """The boxes and portraits of the faces in an image, or of the one in `box`."""
+    if box is None and not cropped:
+        boxes, found = align_all(model, image)
+        real = found.confidence > _NO_FACE
+        boxes, frames = boxes[real], around(found.points[real])
+    else:
+        boxes = tried = np.array([whole(image) if box is None else box_in(image, box)])
+        if box is None:
+            side = min(image.shape[:2])
+            square = np.tile(centres(boxes), 2) + side * np.array([-0.5, -0.5, 0.5, 0.5])
+            tried = moved(square, _CROPPINGS[:, :1] * (0, 1), _CROPPINGS[:, 1])
+        found = align_batch(model, [image] * len(tried), tried)
+        best = found.confidence.argmax()
+        frames = around(found.points[[best]]) if found.confidence[best] > _NO_FACE else boxes
+    return boxes, [cut(image, tuple(frame), PORTRAIT).pixels for frame in frames]
+
+
+def landmarks(model: Model, portraits: Sequence[np.ndarray]) -> np.ndarray:
+    """Each portrait's landmarks, or where those are lost, their usual places."""
+    found = align_batch(model, portraits, [_BOX] * len(portraits))
+    usual = PORTRAIT.to_pixels(np.asarray(model.mean_shape))
+    return np.where(found.confidence[:, None, None] > _NO_FACE, found.points, usual)
+
+
+def aligned_faces(model: Model, portraits: Sequence[np.ndarray]) -> np.ndarray:
+    pairs = zip(portraits, landmarks(model, portraits))
+    return np.array([aligned_crop(*pair, _FACE_PIXELS, margin=0) for pair in pairs])
+
+
+def describe(model: Model, portraits: Sequence[np.ndarray]) -> np.ndarray:
+    """The features of each portrait's aligned face."""
+    return face_features(aligned_faces(model, portraits))

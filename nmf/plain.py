@@ -1,0 +1,124 @@
+"""NMF under the Kullback-Leibler divergence: `samples ≈ codes @ bases`.
+
+These are Lee and Seung's multiplicative updates with momentum: each starts from the factor moved
+on by a power of its last ratio of change. That is many times faster, but not monotone.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from nmf.iteration import iterate
+from nmf.measures import TINY, check_samples, kl_divergence
+
+Samples = Float[Array, "samples features"]
+Bases = Float[Array, "rank features"]
+Codes = Float[Array, "samples rank"]
+
+DEFAULT_TOLERANCE = 0.02
+_CHECK_EVERY = 10
+_WARM_UP = 50  # Random factors pass a plateau, where they explain only the mean.
+_MOST_CHANGE = 1.2
+_MOST_MOMENTUM = 0.95
+_FLOOR = 1e-7  # A factor that reached zero could never leave it.
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class State:
+    """The factors, where they were one update ago, and the number of updates."""
+
+    codes: Codes
+    bases: Bases
+    last_codes: Codes
+    last_bases: Bases
+    iteration: Int[Array, ""]
+
+
+def init(samples: Samples, rank: int, *, key: PRNGKeyArray) -> State:
+    """Random factors whose product has the samples' mean."""
+    check_samples(samples)
+    count, features = samples.shape
+    noise = jax.random.uniform(key, (count + features, rank), jnp.float32, 0.01, 2)
+    codes, bases = noise[:count] * samples.mean() / rank, noise[count:].T
+    return State(codes, bases, codes, bases, jnp.int32(0))
+
+
+def _ahead(now: Array, before: Array, iteration: Array) -> Array:
+    ratio = jnp.clip(now / (before + TINY), 1 / _MOST_CHANGE, _MOST_CHANGE)
+    return now * jnp.exp(jnp.minimum(iteration / (iteration + 3), _MOST_MOMENTUM) * jnp.log(ratio))
+
+
+def _better_codes(samples: Samples, codes: Codes, bases: Bases) -> Codes:
+    gains = (samples / (codes @ bases + TINY)) @ bases.T / (bases.sum(axis=1)[None] + TINY)
+    return jnp.maximum(codes * gains, _FLOOR * codes.mean(axis=1, keepdims=True))
+
+
+@jax.jit
+@jax.default_matmul_precision("highest")
+def update(state: State, samples: Samples) -> State:
+    """One step for the codes and one for the bases. Best on samples whose mean is near 1."""
+    codes = _better_codes(
+        samples, _ahead(state.codes, state.last_codes, state.iteration), state.bases
+    )
+    bases = _ahead(state.bases, state.last_bases, state.iteration)
+    gains = codes.T @ (samples / (codes @ bases + TINY)) / (codes.sum(axis=0)[:, None] + TINY)
+    bases = jnp.maximum(bases * gains, _FLOOR * bases.mean(axis=1, keepdims=True))
+    return State(codes, bases, state.codes, state.bases, state.iteration + 1)
+
+
+def fit(
+    samples: Samples,
+    rank: int,
+    *,
+    key: PRNGKeyArray,
+    iterations: int = 500,
+    tolerance: float | None = DEFAULT_TOLERANCE,
+) -> State:
+    """Update until ten steps change the divergence by less than the share `tolerance`.
+
+    With `tolerance=None` every iteration runs, which `jax.grad` needs.
+
+    >>> samples = jnp.outer(jnp.arange(4.0), jnp.arange(3.0))
+    >>> state = fit(samples, 1, key=jax.random.key(0))
+    >>> bool(jnp.allclose(state.codes @ state.bases, samples, atol=1e-3))
+    True
+    """
+    check_samples(samples)
+    if min(rank, iterations) < 1:
+        raise ValueError("rank and iterations must each be at least 1")
+    return _fit(samples, rank, iterations, tolerance, key)
+
+
+@partial(jax.jit, static_argnums=(1, 2))
+def _fit(samples: Samples, rank: int, limit: int, tolerance: Array | None, key: Array) -> State:
+    scale = jnp.where(samples.max() > 0, samples.max(), 1).astype(jnp.float32)
+    samples = samples / scale
+    state = iterate(
+        lambda state: update(state, samples),
+        lambda state: kl_divergence(samples, state.codes @ state.bases),
+        init(samples, rank, key=key),
+        limit=limit,
+        tolerance=tolerance,
+        check_every=_CHECK_EVERY,
+        least=_WARM_UP,
+    )
+    return replace(state, codes=scale * state.codes, last_codes=scale * state.last_codes)
+
+
+@partial(jax.jit, static_argnames="iterations")
+@jax.default_matmul_precision("highest")
+def encode(samples: Samples, bases: Bases, *, iterations: int = 40) -> Codes:
+    """The codes that best explain each sample by fixed bases."""
+    scale = samples.max(axis=1, keepdims=True).astype(jnp.float32)
+    samples = samples / jnp.where(scale > 0, scale, 1)
+
+    def step(iteration: Array, pair: tuple[Codes, Codes]) -> tuple[Codes, Codes]:
+        return _better_codes(samples, _ahead(*pair, iteration), bases), pair[0]
+
+    flat = jnp.ones((len(samples), 1), jnp.float32) / (bases.sum(axis=1)[None] + _FLOOR)
+    flat = _better_codes(samples, flat, bases)
+    return scale * jax.lax.fori_loop(0, iterations, step, (flat, flat))[0]
