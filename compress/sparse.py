@@ -8,7 +8,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 # An atom with less than this share of its energy outside the chosen ones' span adds nothing.
 _DEPENDENT = 1e-6
-_SIGNALS_IN_CACHE = 512
+_SIGNALS_AT_ONCE = 2000
 
 
 def _unit_rows(rows: Float[Array, "n width"]) -> Float[Array, "n width"]:
@@ -75,4 +75,4 @@ def omp(
         return jnp.stack(indices), coefficients
 
     with jax.default_matmul_precision("highest"):
-        return jax.lax.map(code, signals, batch_size=_SIGNALS_IN_CACHE)
+        return jax.lax.map(code, signals, batch_size=_SIGNALS_AT_ONCE)

@@ -19,7 +19,7 @@ from esrjax.faces.background import PATH, Background, unit
 from esrjax.faces.portraits import describe, find_portraits
 from esrjax.files import write_atomically
 
-WIDTH = 256
+WIDTH = 320
 COPIES = 4
 TERMS = "For research only: learnt from 300-W, CMU PIE, FERET and ORL."
 

@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nmf import inmf, plain
 from nmf.classes import Classes, add_samples, remove_class
-from nmf.matching import DEFAULT_RIDGE, Rule, matcher
+from nmf.matching import DEFAULT_RIDGE, Matcher, Rule, matcher
 from nmf.measures import check_samples
 
 _ROWS_IN_CACHE = 256
@@ -141,7 +141,7 @@ class INMFClassifier(ClassifierMixin, BaseEstimator):
     def remove_class(self, label: Any) -> Self:
         check_is_fitted(self)
         return self._adopt(
-            remove_class(self.factors_, label), self.classes_[self.classes_ != label]
+            remove_class(self.factors_, label), self.classes_[self.classes_ != label], self.matcher_
         )
 
     def decision_function(self, X: ArrayLike) -> np.ndarray:
@@ -162,18 +162,18 @@ class INMFClassifier(ClassifierMixin, BaseEstimator):
             check_classification_targets(labels)
         known = np.unique(labels) if afresh else _joined(self.classes_, labels)
         if afresh:
-            self._seed = _seed(self.random_state)
+            self._key = jax.random.key(_seed(self.random_state))
         settings = inmf.Settings(
             self.n_components, self.n_init, self.max_iter, self.tol, self.tightness, self.separation
         )
-        before, key = {} if afresh else self.factors_, jax.random.key(self._seed)
-        after = add_samples(before, samples, labels.tolist(), settings, key=key)
+        before = {} if afresh else self.factors_
+        after = add_samples(before, samples, labels.tolist(), settings, key=self._key)
         self.n_iter_ = max(after[label].iterations for label in labels.tolist())
-        return self._adopt(after, known)
+        return self._adopt(after, known, None if afresh else self.matcher_)
 
-    def _adopt(self, factors: Classes, labels: np.ndarray) -> Self:
+    def _adopt(self, factors: Classes, labels: np.ndarray, previous: Matcher | None) -> Self:
         factors = {label: factors[label] for label in labels.tolist()}
-        self.matcher_ = matcher(factors, self.rule, self.ridge)
+        self.matcher_: Matcher = matcher(factors, self.rule, self.ridge, previous)
         self.factors_: Classes = factors
         self.classes_: np.ndarray = labels
         return self

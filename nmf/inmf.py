@@ -39,7 +39,7 @@ class Settings:
 
     rank: int = static(default=32)
     starts: int = static(default=1)
-    iterations: int = static(default=100)
+    iterations: int = static(default=40)
     tolerance: float | None = 1e-2
     tightness: float = 0.01
     separation: float = 0.002

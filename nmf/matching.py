@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-import scipy.linalg
 from jaxtyping import Float
 from numpy.typing import ArrayLike
 
 from nmf.classes import Classes, as_rows
+from nmf.whitening import Whitening
 
 Rule = Literal["whitened", "paper"]
 DEFAULT_RIDGE = 0.01
@@ -23,6 +23,7 @@ class Matcher:
     labels: list[Hashable]
     weights: Float[np.ndarray, "features classes"]
     bias: Float[np.ndarray, " classes"]
+    whitening: Whitening | None = None
 
     def scores(self, samples: ArrayLike) -> Float[np.ndarray, "samples classes"]:
         """Higher is nearer. Scores rank the classes for a sample; they cannot tell a stranger."""
@@ -32,12 +33,19 @@ class Matcher:
         return [self.labels[index] for index in self.scores(samples).argmax(axis=1)]
 
 
-def matcher(classes: Classes, rule: Rule = "whitened", ridge: float = DEFAULT_RIDGE) -> Matcher:
+def matcher(
+    classes: Classes,
+    rule: Rule = "whitened",
+    ridge: float = DEFAULT_RIDGE,
+    previous: Matcher | None = None,
+) -> Matcher:
     """Prepare to match samples against classes.
 
     `whitened` takes the cosine to each class's mean, about the mean of all, once the variation
     within classes is whitened away. `paper` takes the distance between `pinv(bases) @ sample` and
     `pinv(bases) @ class mean`, which collapses as the bases come near the features in number.
+
+    A `previous` matcher, of much the same classes, saves time and does not change the result.
     """
     if not classes:
         raise ValueError("there is no class to match against")
@@ -47,26 +55,15 @@ def matcher(classes: Classes, rule: Rule = "whitened", ridge: float = DEFAULT_RI
         raise ValueError(
             f"expected the rule whitened or paper and a positive ridge: {rule}, {ridge}"
         )
-    means = np.array([factors.mean for factors in classes.values()], np.float64)
-    centre = means.mean(axis=0)
-    variation = np.concatenate([factors.variation for factors in classes.values()])
     # A sample that sums to 1 has a squared length of about 1 / features.
-    weights = _solve_scatter(variation, ridge / len(centre), (means - centre).T)
-    weights /= np.sqrt(np.maximum(np.sum(weights * (means - centre).T, axis=0), 1e-12))
-    return Matcher(list(classes), weights, -centre @ weights)
-
-
-def _solve_scatter(rows: np.ndarray, ridge: float, columns: np.ndarray) -> np.ndarray:
-    """`inv(rows.T @ rows + ridge) @ columns`, through the smaller of the two Gram matrices."""
-
-    def solve(gram: np.ndarray, right: np.ndarray) -> np.ndarray:
-        gram.flat[:: len(gram) + 1] += ridge
-        return scipy.linalg.cho_solve(scipy.linalg.cho_factor(gram), right)
-
-    rows = rows.astype(np.float64)
-    if len(rows) >= rows.shape[1]:
-        return solve(rows.T @ rows, columns)
-    return (columns - rows.T @ solve(rows @ rows.T, rows @ columns)) / ridge
+    ridge /= next(iter(classes.values())).bases.shape[1]
+    known = previous.whitening if previous else None
+    whitening = known.updated(classes, ridge) if known else Whitening.of(classes, ridge)
+    centre = whitening.means.mean(axis=0)
+    weights = whitening.whitened - whitening.whitened.mean(axis=0)
+    lengths = np.einsum("cf,cf->c", weights, whitening.means) - weights @ centre
+    weights /= np.sqrt(np.maximum(lengths, 1e-12))[:, None]
+    return Matcher(list(classes), weights.T, -weights @ centre, whitening)
 
 
 def _paper(classes: Classes) -> Matcher:

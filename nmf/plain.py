@@ -18,9 +18,9 @@ Samples = Float[Array, "samples features"]
 Bases = Float[Array, "rank features"]
 Codes = Float[Array, "samples rank"]
 
-DEFAULT_TOLERANCE = 0.02
+DEFAULT_TOLERANCE = 0.06
 _CHECK_EVERY = 10
-_WARM_UP = 50  # Random factors pass a plateau, where they explain only the mean.
+_WARM_UP = 40  # Random factors pass a plateau, where they explain only the mean.
 _MOST_CHANGE = 1.2
 _MOST_MOMENTUM = 0.95
 _FLOOR = 1e-7  # A factor that reached zero could never leave it.

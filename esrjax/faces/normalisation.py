@@ -1,5 +1,8 @@
 """Upright face crops, with the eyes and the mouth in fixed places."""
 
+from collections.abc import Sequence
+
+import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -10,6 +13,9 @@ from esrjax.faces.schemes import IBUG_68
 
 # The centres of the eyes and the mouth about the middle of a face, in face widths.
 _TEMPLATE = np.array([-0.21 - 0.17j, 0.21 - 0.17j, 0.29j])
+_INNER = slice(17, None)  # All but the jaw.
+_FRONTAL_WIDTH = 0.9
+_STIFFNESS = 0.3
 
 
 def aligned_crop(
@@ -30,3 +36,25 @@ def aligned_crop(
     pixels, reduction = smoothed(load(image), abs(turn))
     to_image = np.array([[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag]])
     return resample(pixels, to_image / reduction, size, size)
+
+
+def frontal_faces(
+    images: Sequence[np.ndarray], shapes: np.ndarray, mean_shape: np.ndarray, size: int
+) -> np.ndarray:
+    """The inner faces, each bent most of the way to the mean shape by a thin-plate spline.
+
+    That takes out pose and expression, and keeps something of the face's own proportions. The
+    images must be small enough to need no more than a slight blur.
+    """
+    from scipy.interpolate import RBFInterpolator
+
+    template = (mean_shape - mean_shape[_INNER].mean(axis=0)) / np.ptp(mean_shape[:, 0])
+    grid = (np.mgrid[:size, :size][::-1].reshape(2, -1).T - (size - 1) / 2) * _FRONTAL_WIDTH / size
+    weights = RBFInterpolator(template, np.eye(len(template)), smoothing=_STIFFNESS)(grid)
+    faces = []
+    for image, shape in zip(images, shapes):
+        places = (weights @ shape).reshape(size, size, 2).astype(np.float32)
+        blurred = cv2.GaussianBlur(image, (0, 0), 0.6)
+        x, y = places[..., 0].copy(), places[..., 1].copy()
+        faces.append(cv2.remap(blurred, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE))
+    return np.array(faces)

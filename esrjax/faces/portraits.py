@@ -10,7 +10,7 @@ from esrjax.cascade.model import Model
 from esrjax.data.boxes import BoxLike, around, box_in, centres, moved, whole
 from esrjax.data.crops import cut
 from esrjax.faces.features import face_features
-from esrjax.faces.normalisation import aligned_crop
+from esrjax.faces.normalisation import frontal_faces
 
 # Part of the gallery's format: a portrait is grey, with the face's box in the middle.
 PORTRAIT = Framing(128, 128, 84.0)
@@ -19,7 +19,7 @@ _BOX = np.array([21.5, 21.5, 105.5, 105.5])
 FEATURES_VERSION = 1
 
 _NO_FACE = 0.01
-_FACE_PIXELS = 64
+_FACE_PIXELS = 48
 # Where a face may lie in a cropped image: (downward shift, width), in the image's sides.
 _CROPPINGS = np.array(
     [(down, width) for width in (0.55, 0.7, 0.85, 1.05) for down in (0, 0.12, 0.24)]
@@ -54,8 +54,8 @@ def landmarks(model: Model, portraits: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def aligned_faces(model: Model, portraits: Sequence[np.ndarray]) -> np.ndarray:
-    pairs = zip(portraits, landmarks(model, portraits))
-    return np.array([aligned_crop(*pair, _FACE_PIXELS, margin=0) for pair in pairs])
+    shapes = landmarks(model, portraits)
+    return frontal_faces(portraits, shapes, np.asarray(model.mean_shape), _FACE_PIXELS)
 
 
 def describe(model: Model, portraits: Sequence[np.ndarray]) -> np.ndarray:

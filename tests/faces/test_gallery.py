@@ -1,0 +1,171 @@
+import json
+import sqlite3
+import stat
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import cv2
+import jax
+import numpy as np
+import pytest
+
+import esrjax
+from esrjax.data.images import write_image
+from esrjax.faces.naming import people_of
+
+
+@pytest.fixture(scope="module")
+def face(photo):
+    return cv2.resize(photo[60:440, 100:440], None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+
+
+@pytest.fixture(scope="module")
+def retakes(face):
+    return [face, (255 * (face / 255) ** 0.8).astype(np.uint8)[4:], face[:, 5:]]
+
+
+@pytest.fixture(scope="module")
+def stranger(face):
+    """A drawn face."""
+    canvas = np.full(face.shape[:2], 90, np.uint8)
+    cv2.ellipse(canvas, (85, 95), (48, 62), 0, 0, 360, 200, -1)
+    for x in (64, 106):
+        cv2.ellipse(canvas, (x, 82), (10, 4), 0, 0, 360, 40, -1)
+        cv2.line(canvas, (x - 12, 70), (x + 12, 70), 70, 3)
+    cv2.ellipse(canvas, (85, 108), (9, 3), 0, 0, 360, 110, -1)
+    cv2.ellipse(canvas, (85, 128), (18, 4), 0, 0, 360, 80, -1)
+    return np.dstack([cv2.GaussianBlur(canvas, (0, 0), 1.5)] * 3)
+
+
+@pytest.fixture
+def gallery(tmp_path, retakes):
+    gallery = esrjax.Gallery(tmp_path / "people.db")
+    gallery.enroll("Grace", retakes[:2])
+    return gallery
+
+
+def query(path, statement):
+    with closing(sqlite3.connect(path, isolation_level=None)) as connection:
+        return connection.execute(statement).fetchall()
+
+
+def test_a_member_is_named_and_a_stranger_is_not(gallery, retakes, stranger):
+    assert [found.name for found in esrjax.Gallery(gallery.path).identify(retakes[2])] == ["Grace"]
+    assert [(found.name, found.nearest) for found in gallery.identify(stranger)] == [
+        (None, "Grace")
+    ]
+    assert stat.S_IMODE(gallery.path.stat().st_mode) == 0o600
+
+
+def test_the_same_photo_counts_once(gallery, retakes):
+    done = gallery.enroll("Grace", [retakes[0], retakes[2], retakes[2].copy()])
+    assert (done.added, done.repeated, gallery.people()) == (1, 2, {"Grace": 3})
+
+
+def test_a_bystander_is_never_stored(gallery, face, stranger):
+    group = np.hstack([stranger, face])
+    with pytest.raises(esrjax.InputError, match="which of 2 faces"):
+        gallery.enroll("Somebody", group)
+    assert gallery.enroll("Grace", group).added == 1
+    assert gallery.identify(stranger)[0].name is None
+    gallery.enroll("Doodle", group, boxes=[(35, 45, 135, 155)])
+    assert {found.name for found in gallery.identify(group)} == {"Grace", "Doodle"}
+
+
+@pytest.mark.parametrize("name", ["'; DROP TABLE people; --", "a\0b\n", "李\udcff", "007"])
+def test_names_are_any_text(gallery, stranger, name):
+    gallery.enroll(name, stranger)
+    assert esrjax.Gallery(gallery.path).identify(stranger)[0].name == name
+    gallery.forget(name)
+    assert gallery.people() == {"Grace": 2}
+
+
+def test_forgetting_leaves_no_trace(gallery, stranger):
+    gallery.enroll("Jose\u0301 Doodle", stranger)
+    traces = [b"Doodle"]
+    for row in query(
+        gallery.path, "SELECT * FROM faces, people WHERE person = people.id AND person = 2"
+    ):
+        traces += [blob[60:100] for blob in row if isinstance(blob, bytes) and len(blob) > 100]
+        traces.append(row[2].encode())
+    assert len(traces) == 5 and all(trace in gallery.path.read_bytes() for trace in traces)
+    gallery.forget("Jos\u00e9 Doodle")
+    assert not any(trace in gallery.path.read_bytes() for trace in traces)
+    assert list(gallery.path.parent.iterdir()) == [gallery.path]
+    assert gallery.identify(stranger)[0].nearest == "Grace"
+
+
+def test_another_model_rebuilds_from_the_portraits(gallery, faces, retakes):
+    before = query(gallery.path, "SELECT portrait, features FROM faces")
+    small, _ = esrjax.compress(faces, "pca", rank=16, bits=3, key=jax.random.key(0))
+    assert esrjax.Gallery(gallery.path, small).identify(retakes[2])[0].name == "Grace"
+    after = query(gallery.path, "SELECT portrait, features FROM faces")
+    assert before[0][0] == after[0][0] and before[0][1] != after[0][1]
+
+
+WRITER = """
+import os, sys, numpy as np, esrjax
+from esrjax.faces.store import Store
+gallery = esrjax.Gallery(sys.argv[1])
+for n in range(8):
+    if n == 7:
+        Store.mark_changed = lambda *_: os._exit(9)
+    gallery.enroll(f"{sys.argv[2]}{n}", np.random.randint(0, 255, (40, 40), np.uint8), cropped=True)
+"""
+
+
+def test_two_writers_killed_in_mid_write_lose_nothing_confirmed(tmp_path):
+    path = tmp_path / "people.db"
+    writers = [subprocess.Popen([sys.executable, "-c", WRITER, path, prefix]) for prefix in "ab"]
+    assert [writer.wait() for writer in writers] == [9, 9]
+    assert set(esrjax.Gallery(path).roster().factors) == {f"{p}{n}" for p in "ab" for n in range(7)}
+
+
+def test_other_files_are_refused_and_left_alone(gallery, face, tmp_path):
+    (tmp_path / "notes.txt").write_text("precious " * 30)
+    query(tmp_path / "other.db", "CREATE TABLE t (x)")
+    query(gallery.path, "PRAGMA user_version = 2")
+    for name, reason in {
+        "notes.txt": "cannot be used",
+        "other.db": "not an esrjax",
+        "people.db": "newer",
+    }.items():
+        before = (tmp_path / name).read_bytes()
+        with pytest.raises(esrjax.InputError, match=reason):
+            esrjax.Gallery(tmp_path / name).enroll("Grace", face)
+        assert (tmp_path / name).read_bytes() == before
+
+
+def test_the_commands(run, face, stranger, tmp_path):
+    (photos := tmp_path / "photos").mkdir()
+    write_image(photos / "Grace_Hopper_1.png", face)
+    write_image(photos / "doodle.png", stranger)
+    path = tmp_path / "people.db"
+    for arguments in (("identify", path, photos), ("forget", path, "x"), ("enroll", path, photos)):
+        assert run(*arguments)[0] == 1 and not path.exists()
+    assert run("enroll", path, photos, "--names-from", "file")[0] == 0
+    _, out, _ = run("identify", path, photos, "--json")
+    assert [json.loads(line)["name"] for line in out.splitlines()] == ["Grace Hopper", "doodle"]
+    assert "doodle: 1" in run("info", path, "--draw", tmp_path / "bases.png")[1]
+    assert len(esrjax.read_image(tmp_path / "bases.png")) == 2 * 50
+    assert [run("forget", path, "doodle")[0] for _ in range(2)] == [0, 1]
+
+
+def test_names_from_paths():
+    sure = ["Ada L/ada_1.jpg", "Ada L/IMG_0042.jpg", "Ada L/3.pgm", "Ada L/beach.jpg", "Bo/a.jpg"]
+    assert [len(own) for own in people_of(list(map(Path, sure)), None).values()] == [4, 1]
+    for doubtful in (["team/alice.jpg", "team/bob.jpg"], ["a/new/1.jpg", "b/new/1.jpg"]):
+        with pytest.raises(esrjax.InputError, match="--names-from"):
+            people_of(list(map(Path, doubtful)), None)
+
+
+def test_features(face):
+    grey = face[None, :112, :92, 1]
+    features = esrjax.face_features(np.concatenate([grey, grey[..., ::-1], grey / 2, 0 * grey]))
+    assert features.min() >= 0 and np.isfinite(features).all()
+    np.testing.assert_allclose(features[1:3], features[[0, 0]], atol=0.01)
+    wavelets = esrjax.face_features(grey, "wavelets")
+    assert wavelets.shape == (1, 28 * 23) and wavelets.min() >= 0
+    assert wavelets.mean() == pytest.approx(4 * grey.mean(), rel=0.1)
