@@ -12,7 +12,7 @@ from compress.quantisation import Quantised, quantise, round_to_codes, unpack
 from compress.sparse import omp
 
 
-def take(array: Array, indices: Int[Array, "..."]) -> Array:
+def take(array: Array | np.ndarray, indices: Int[Array, "..."]) -> Array:
     """`array[indices]` for indices known to be in range, which spares a gather its checks."""
     checked = jnp.asarray(array).at[indices.astype(jnp.int32)]
     return checked.get(mode="promise_in_bounds", wrap_negative_indices=False)

@@ -2,16 +2,24 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
 from esrjax.cascade.model import Model
 from esrjax.cascade.prediction import predict
-from esrjax.compilation import compile_for_crops, fetch_promptly, in_chunks, map_crops
+from esrjax.compilation import (
+    AXIS,
+    compile_for_crops,
+    fetch_promptly,
+    in_chunks,
+    map_crops,
+    mesh_of,
+)
 from esrjax.data.boxes import BoxLike, box_in
 from esrjax.data.crops import Crop, cut
 from esrjax.data.images import ImageLike, load
@@ -101,7 +109,7 @@ def _align_each(
     results = [result for chunk in in_chunks(run, count) for result in chunk]
     if not results:
         return Alignment(np.empty((0, model.landmarks, 2)), np.empty(0))
-    return Alignment(*map(np.array, zip(*results)))  # type: ignore[arg-type]
+    return Alignment(*map(np.array, zip(*results)))
 
 
 def _in_image(row: np.ndarray, one: Crop, landmarks: int) -> tuple[Any, ...]:
@@ -120,6 +128,16 @@ def _predictor() -> Any:
             parts = (result.points, result.confidence, result.spread)
             return jnp.concatenate([part.ravel() for part in parts if part is not None])
 
-        return map_crops(row, pixels)
+        mesh = mesh_of(tuple(jax.local_devices()))
+        if len(pixels) % mesh.size or mesh.size == 1:
+            return map_crops(row, pixels)
+        split = jax.sharding.PartitionSpec(AXIS)
+        specs: dict[str, Any] = {
+            "mesh": mesh,
+            "in_specs": split,
+            "out_specs": split,
+            "check_vma": False,
+        }
+        return jax.shard_map(partial(map_crops, row), **specs)(pixels)
 
     return compile_for_crops(rows, static_argnums=2)

@@ -13,6 +13,7 @@ import numpy as np
 from esrjax.parallel import ordered_map
 
 T = TypeVar("T")
+AXIS = "images"
 
 # XLA drops optimisation barriers before it fuses, unless this pass is off.
 _KEEP_BARRIERS = "cse_barrier_expander"
@@ -28,6 +29,11 @@ def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
 
 
+@cache
+def mesh_of(devices: tuple[jax.Device, ...]) -> jax.sharding.Mesh:
+    return jax.sharding.Mesh(np.array(devices), (AXIS,))
+
+
 def compile_for_crops(function: Callable[..., Any], **jit_options: Any) -> Any:
     """`jax.jit`, for a function that works through crops one at a time.
 
@@ -41,7 +47,7 @@ def compile_for_crops(function: Callable[..., Any], **jit_options: Any) -> Any:
     return jax.jit(function, compiler_options=options if on_cpu() else None, **jit_options)
 
 
-def fetch_promptly(array: jax.Array) -> np.ndarray:
+def fetch_promptly(array: Any) -> np.ndarray:
     """`np.asarray`, polling first: waking from sleep takes a fifth as long as aligning a crop.
 
     Polling holds the interpreter, so it is left out where other threads may want it.
@@ -64,8 +70,10 @@ def in_chunks(function: Callable[[range], T], count: int) -> list[T]:
 
     The ranges have at most three lengths, which bounds the number of compilations.
     """
-    chunks, start = [], 0
-    for size in (_CROPS_ON_CPU, 1) if on_cpu() else (_CROPS_ON_ACCELERATOR, 32, 1):
+    chunks, start, devices = [], 0, jax.local_device_count()
+    for size in (
+        (_CROPS_ON_CPU * devices, 1) if on_cpu() else (_CROPS_ON_ACCELERATOR * devices, 32, 1)
+    ):
         while count - start >= size:
             chunks.append(range(start, start + size))
             start += size

@@ -1,4 +1,4 @@
-"""What a model or a gallery is, in plain values."""
+"""What a model, a gallery or a dataset is, in plain values."""
 
 from pathlib import Path
 from typing import Any
@@ -7,39 +7,60 @@ import numpy as np
 
 from compress import PcaTable, SparseTable
 from esrjax.cascade.model import Model
+from esrjax.data.dataset import Dataset
+from esrjax.data.formats import FILE_FORMATS, load_dataset
+from esrjax.drawing import sheet, tile
 from esrjax.errors import InputError
 from esrjax.faces.basis_images import basis_images
 from esrjax.faces.gallery import Gallery
 from esrjax.faces.store import MAGIC
 from esrjax.files import PathLike
+from esrjax.inspection import problems
 from esrjax.model_file import TABLE_KINDS, load, to_bytes
 
-Subject = Model | Gallery
+Subject = Model | Gallery | Dataset
+_SAMPLE = 16
 
 
-def opened(path: PathLike) -> Subject:
+def opened(path: PathLike, *, category: str | None = None, y_up: bool = False) -> Subject:
     """Whatever is at `path`."""
     if Path(path).is_file():
         with Path(path).open("rb") as file:
             if file.read(len(MAGIC)) == MAGIC:
                 return Gallery(path)
+    if Path(path).is_dir() or Path(path).suffix.lower() in FILE_FORMATS:
+        return load_dataset(path, category=category, y_up=y_up)
     return load(path)
 
 
 def info(subject: Subject | PathLike) -> dict[str, Any]:
-    """A model's structure, origin and terms, or a gallery's people. Ready for JSON."""
+    """A model's structure and terms, a gallery's people, or a dataset's problems, for JSON."""
     if not isinstance(subject, Subject):
         subject = opened(subject)
     if isinstance(subject, Gallery):
         people = subject.people()
         return {"faces": sum(people.values()), "people": people}
+    if isinstance(subject, Dataset):
+        return {
+            "records": len(subject),
+            "images": len(subject.records_by_photo),
+            "landmarks": subject.landmarks,
+            "landmark_names": list(subject.landmark_names),
+            "missing_points": int((~subject.known).sum()),
+            "boxes": "none" if subject.boxes is None else "given",
+            **problems(subject),
+        }
     return _describe_model(subject)
 
 
 def picture(subject: Subject) -> np.ndarray:
     if isinstance(subject, Gallery):
         return basis_images(subject)
-    raise InputError("there is nothing to draw of a model.")
+    if isinstance(subject, Model) or not subject.known.any():
+        raise InputError("only a gallery or labelled data can be drawn.")
+    labelled = np.flatnonzero(subject.known.any(axis=1))
+    chosen = labelled[np.unique(np.linspace(0, len(labelled) - 1, _SAMPLE).astype(int))]
+    return sheet([tile(subject.images[i], subject.names[i], subject.points[i]) for i in chosen])
 
 
 def _describe_model(model: Model) -> dict[str, Any]:

@@ -9,13 +9,13 @@ from jaxtyping import Float
 
 from esrjax.alignment import Alignment, align_crops, crop
 from esrjax.cascade.model import Model
-from esrjax.data.boxes import around, sizes
+from esrjax.data.boxes import follow_the_landmarks
 from esrjax.data.crops import Crop
 from esrjax.data.dataset import Dataset
 from esrjax.data.images import fingerprint
 from esrjax.errors import InputError, listed
 from esrjax.faces.schemes import face_scheme
-from esrjax.locating import own_box_source, with_boxes
+from esrjax.locating import BoxChoice, framed_for, in_order_of
 from esrjax.metrics import (
     Normaliser,
     area_under_curve,
@@ -86,12 +86,14 @@ def evaluate(
     normaliser: Normaliser | None = None,
     limit: float = 10.0,
     starts: int | None = None,
+    boxes: BoxChoice | None = None,
 ) -> Evaluation:
     """Align every record, framed as the model was in training, and measure the error.
 
     The default normaliser is the distance between the pupils for faces, and else the box's size.
+    `boxes` frames the records another way, as it does in `train`.
     """
-    check_landmarks(model, data)
+    data = in_order_of(model, data)
     if not 0 < limit < np.inf:
         raise InputError(f"the failure limit must be a positive number, not {limit}.")
     scheme = face_scheme(np.asarray(model.mean_shape))
@@ -104,12 +106,12 @@ def evaluate(
         raise InputError(f"no record has the landmarks that {normaliser} error needs.")
     if names := [name for name, ok in zip(data.names, scorable) if not ok]:
         logger.warning("Left out for want of the landmarks to score them: %s.", listed(names))
-    data = framed_for(model, data[scorable])
-    boxes = data.boxes
-    assert boxes is not None
+    data = framed_for(model, data[scorable], boxes)
+    frames = data.boxes
+    assert frames is not None
 
     def visit(record: int, image: np.ndarray) -> tuple[Crop, str]:
-        return crop(model, image, boxes[record]), fingerprint(image)
+        return crop(model, image, frames[record]), fingerprint(image)
 
     crops, fingerprints = zip(*data.map_images(visit))
     result = align_crops(model, crops, starts=starts)
@@ -121,37 +123,9 @@ def evaluate(
             trained_on,
             len(data),
         )
-    if from_truth := _follow_the_landmarks(boxes, data.points):
+    if from_truth := boxes == "landmarks" or follow_the_landmarks(frames, data.points):
         logger.warning("The boxes follow the true landmarks, so the error flatters the model.")
-    errors = landmark_errors(result.points, data.points, boxes, normaliser, scheme)
+    errors = landmark_errors(result.points, data.points, frames, normaliser, scheme)
     return Evaluation(
         data, result, errors, normaliser, limit, trained_on, total - len(data), from_truth
     )
-
-
-def check_landmarks(model: Model, data: Dataset) -> None:
-    """Refuse annotations that are not of the model's landmarks."""
-    if data.landmarks != model.landmarks:
-        raise InputError(
-            f"the model has {model.landmarks} landmarks, but the data has {data.landmarks}."
-        )
-    ours, theirs = model.origin.landmark_names, list(data.landmark_names)
-    if ours != theirs and sorted(ours) == sorted(theirs):
-        raise InputError(f"the data has its landmarks in another order than {listed(ours)}.")
-
-
-def framed_for(model: Model, data: Dataset) -> Dataset:
-    """The records with the kind of box that the model was trained from."""
-    given = model.framing.boxes == "given" and data.boxes is not None
-    return with_boxes(data, "given" if given else own_box_source(model))
-
-
-def _follow_the_landmarks(boxes: np.ndarray, points: np.ndarray) -> bool:
-    """Whether the boxes are the landmarks' bounds, padded by a fixed share or a fixed amount."""
-    tight = around(points)
-    if len(boxes) < 5 or not (sizes(tight) > 0).all():
-        return False
-    padding = boxes - tight
-    relative = padding / np.tile(tight[:, 2:] - tight[:, :2], 2)
-    scatter = min(relative.std(axis=0).max(), padding.std(axis=0).max() / sizes(tight).mean())
-    return bool(scatter < 0.015)

@@ -2,7 +2,8 @@
 
 import os
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from esrjax.errors import InputError
@@ -10,20 +11,26 @@ from esrjax.errors import InputError
 PathLike = str | os.PathLike[str]
 
 
-def write_atomically(path: PathLike, content: bytes) -> None:
-    """Replace `path` in one step, so that a failure leaves what was there."""
+@contextmanager
+def drafting(path: PathLike) -> Iterator[Path]:
+    """A file to write, which takes the place of `path` in one step if the block ends well."""
     target = Path(path).resolve()
-    draft = target.with_name(f".esrjax-{secrets.token_hex(8)}")
+    draft = target.with_name(f".esrjax-{secrets.token_hex(8)}{target.suffix}")
     try:
-        with draft.open("xb") as file:
+        yield draft
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_atomically(path: PathLike, content: bytes) -> None:
+    try:
+        with drafting(path) as draft, draft.open("xb") as file:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(target)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def check_output(path: Path, *, force: bool, inputs: Iterable[Path] = ()) -> None:

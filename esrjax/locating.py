@@ -2,12 +2,13 @@
 
 import logging
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 
 from esrjax.cascade.framing import BoxSource
 from esrjax.cascade.model import Model
-from esrjax.data.boxes import around, overlaps, sizes, whole
+from esrjax.data.boxes import around, centres, moved, overlaps, sizes, whole
 from esrjax.data.dataset import Dataset
 from esrjax.errors import InputError, listed
 from esrjax.faces.detection import detect_faces
@@ -15,6 +16,7 @@ from esrjax.faces.schemes import face_scheme
 
 logger = logging.getLogger(__name__)
 
+BoxChoice = BoxSource | Literal["landmarks"]
 _SAME_FACE = 0.3
 
 
@@ -37,13 +39,54 @@ def find_boxes(model: Model, image: np.ndarray, smallest: float | None = None) -
     return detect_faces(image, smallest=smallest)
 
 
-def with_boxes(data: Dataset, source: BoxSource) -> Dataset:
+def in_order_of(model: Model, data: Dataset) -> Dataset:
+    """The data with the model's order of landmarks, or an error if it has other landmarks."""
+    ours, theirs = model.origin.landmark_names, list(data.landmark_names)
+    if data.landmarks != model.landmarks:
+        raise InputError(
+            f"the model has {model.landmarks} landmarks, but the data has {data.landmarks}."
+        )
+    if not (ours and theirs) or ours == theirs:
+        return data
+    if sorted(ours) != sorted(theirs):
+        raise InputError(
+            f"the model's landmarks {listed(sorted({*ours} - {*theirs}))} are not in the data."
+        )
+    return replace(
+        data, points=data.points[:, [*map(theirs.index, ours)]], landmark_names=tuple(ours)
+    )
+
+
+def framed_for(model: Model, data: Dataset, source: BoxChoice | None = None) -> Dataset:
+    """The records with the kind of box that the model was trained from, unless `source` differs."""
+    given = model.framing.boxes == "given" and data.boxes is not None
+    return with_boxes(data, source or ("given" if given else own_box_source(model)))
+
+
+def _refuse_several_objects(data: Dataset) -> None:
+    for first, *others in data.records_by_photo:
+        tight = around(data.points[[first, *others]])
+        if (np.linalg.norm(centres(tight) - centres(tight[0]), axis=1) > sizes(tight[0]) / 4).any():
+            raise InputError(
+                f"{data.names[first]} shares its image with another object, so the whole image "
+                "cannot frame it. Give boxes, or derive them with `--boxes landmarks`."
+            )
+
+
+def with_boxes(data: Dataset, source: BoxChoice) -> Dataset:
     """The records with boxes from `source`, less any face that the detector misses."""
     if source == "given":
         if data.boxes is None:
             raise InputError("the annotations have no boxes.")
         return data
+    if source == "landmarks":
+        # Loose boxes, or a model would learn to read the landmarks off their edges.
+        shift, scale = np.split(
+            np.random.default_rng(0).normal(0, 0.04, (len(data), 3)), [2], axis=1
+        )
+        return replace(data, boxes=moved(around(data.points), shift, 1.1 + scale[:, 0]))
     if source == "image":
+        _refuse_several_objects(data)
         return replace(data, boxes=np.array(data.map_images(lambda _, image: whole(image))))
 
     def detected(record: int, image: np.ndarray) -> np.ndarray | None:

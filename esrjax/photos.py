@@ -1,6 +1,5 @@
 """Aligning many image files, where one bad file must not stop the rest."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -80,17 +79,3 @@ def _named_photo(name: str, finders: list[ImageFinder], wanted: dict[Path, Path]
     exact = [path for find in finders if (path := find.folder / name).is_file()]
     candidates = exact or [find(name) for find in finders]
     return next((wanted[p] for path in candidates if (p := path.resolve()) in wanted), None)
-
-
-def output_stems(photos: Sequence[Path]) -> dict[Path, str]:
-    """A name for each photo's outputs, numbered where photos share one."""
-    counts = Counter(photo.stem.casefold() for photo in photos)
-    stems, taken = {}, set(counts)
-    for photo in photos:
-        stem, number = photo.stem, 0
-        while counts[photo.stem.casefold()] > 1 and stem.casefold() in taken:
-            number += 1
-            stem = f"{photo.stem}-{number}"
-        taken.add(stem.casefold())
-        stems[photo] = stem
-    return stems

@@ -34,7 +34,7 @@ def main() -> None:
     arguments.add_argument("--out", type=Path, default=PATH)
     options = arguments.parse_args()
     data = with_every_kind_of_box(esrjax.load_dataset(options.data / "300w/train"))
-    model = esrjax.train(data, CONFIG, key=jax.random.key(0), terms=TERMS, on_stage=print)
+    model = esrjax.train(data, CONFIG, key=jax.random.key(0), terms=TERMS)
     esrjax.save(model, options.out)
     print(f"{options.out}: {options.out.stat().st_size:,} bytes")
 

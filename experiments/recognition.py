@@ -175,12 +175,13 @@ def speed(data: Path) -> None:
         ours = race({"ours": add_and_match}, rounds=21)["ours"]
         theirs = seconds(partial(peer_nmf(120).fit, x[used].astype(float)))
         print(
-            f"Adding a person to FERET, on {kind}: {1e3 * ours:.1f} ms, {theirs / ours:.0f}× a refit ({theirs:.1f} s)"
+            f"Adding a person to FERET, on {kind}: {1e3 * ours:.1f} ms, "
+            f"{theirs / ours:.0f}× a refit ({theirs:.1f} s)"
         )
 
 
 def scale(_: Path) -> None:
-    """Generated galleries. Their rows are written directly, which enrolling would take minutes to."""
+    """Generated galleries. Their rows are written directly, as enrolling would take minutes."""
     rng, rows = np.random.default_rng(0), []
     face = rng.integers(0, 256, (64, 64), np.uint8)
     for size in (1000, 10_000):

@@ -106,7 +106,16 @@ def _fit_batch(
         state = inmf.fit(own, settings, count, key=jax.random.fold_in(key, label_hash))
         return state.codes, state.bases, state.iteration
 
-    return jax.vmap(fit)(samples, counts, hashes)
+    fit_all, devices = jax.vmap(fit), jax.local_devices()
+    if len(devices) > 1:
+        mesh, split = (
+            jax.sharding.Mesh(devices, ("classes",)),
+            jax.sharding.PartitionSpec("classes"),
+        )
+        fit_all = jax.shard_map(
+            fit_all, mesh=mesh, in_specs=split, out_specs=split, check_vma=False
+        )
+    return fit_all(samples, counts, hashes)
 
 
 def _fit_bucket(
@@ -115,6 +124,7 @@ def _fit_bucket(
     # One fixed width makes a class's result independent of its company. A CPU gains nothing from
     # more than one at a time.
     width = 1 if jax.default_backend() == "cpu" else _CLASSES_ON_ACCELERATOR
+    width *= jax.local_device_count()
     labels, fitted = list(bucket), {}
     for first in range(0, len(labels), width):
         batch = labels[first : first + width]

@@ -42,4 +42,5 @@ def iterate(
         state = run(state, jnp.minimum(check_every, limit - done))
         return state, done + check_every, now, loss(state)
 
-    return jax.lax.while_loop(unsettled, advance, (state, jnp.int32(0), *jnp.zeros(2, "f4")))[0]
+    start = state, jnp.int32(0), jnp.float32(0), jnp.float32(0)
+    return jax.lax.while_loop(unsettled, advance, start)[0]

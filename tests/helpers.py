@@ -10,7 +10,14 @@ from esrjax import Config
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 GOLDEN = Path(__file__).parent / "golden"
 TINY = Config(
-    stages=5, ferns_per_stage=24, depth=4, probes=96, rank=10, block=8, least_samples=1500
+    stages=5,
+    ferns_per_stage=24,
+    depth=4,
+    probes=96,
+    rank=10,
+    block=8,
+    least_images=0,
+    least_samples=1500,
 )
 PAPER = Config.preset(
     "paper", stages=3, ferns_per_stage=6, depth=3, probes=14, starts_per_image=5, shrinkage=20.0

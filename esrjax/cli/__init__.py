@@ -7,6 +7,7 @@ import typer
 from esrjax.cli import (
     align,
     compress,
+    convert,
     demo,
     enroll,
     evaluate,
@@ -14,6 +15,7 @@ from esrjax.cli import (
     forget,
     identify,
     info,
+    track,
     train,
 )
 from esrjax.cli.common import report_to_stderr, say
@@ -31,6 +33,8 @@ for command in (
     train.train,
     evaluate.evaluate,
     align.align,
+    track.track,
+    convert.convert,
     compress.compress,
     export.export,
     info.info,

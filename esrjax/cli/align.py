@@ -4,82 +4,108 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import esrjax
-from esrjax.cli.common import (
-    Force,
-    Json,
-    ModelOption,
-    OneBox,
-    Photos,
-    Starts,
-    emit,
-    open_model,
-    parse_box,
-    say,
-    shown,
-)
-from esrjax.errors import InputError
+from esrjax.cli import common
+from esrjax.cli.common import say
+from esrjax.errors import InputError, listed
 from esrjax.files import prepare_folder
 
 if TYPE_CHECKING:
     from esrjax.photos import PhotoResult
 
+_DOUBTFUL = 0.5
+
 
 def align(
-    paths: Photos,
-    model: ModelOption = None,
+    paths: Annotated[
+        list[Path], typer.Argument(help="Images, folders of them, or one annotation file.")
+    ],
+    model: common.ModelOption = None,
     boxes: Annotated[
         Path | None, typer.Option(help="A CSV file of image,left,top,right,bottom.")
     ] = None,
-    box: OneBox = None,
-    smallest: Annotated[
-        float | None, typer.Option(help="The smallest face to detect, in pixels.")
+    box: common.OneBox = None,
+    smallest: common.Smallest = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(help="Also write a .xml, .json, .tps or .csv file, or .pts folder."),
     ] = None,
     draw: Annotated[Path | None, typer.Option(help="A folder to draw the results in.")] = None,
-    starts: Starts = None,
-    json: Json = False,
-    force: Force = False,
+    crops: Annotated[Path | None, typer.Option(help="A folder for upright face crops.")] = None,
+    crop_size: Annotated[int, typer.Option(min=16, max=4096)] = 256,
+    category: common.Category = None,
+    y_up: common.YUp = False,
+    starts: common.Starts = None,
+    json: common.Json = False,
+    force: common.Force = False,
 ) -> None:
     """Find landmarks. Prints a line for each object: image, box, points and confidence."""
+    from esrjax.data.formats import FILE_FORMATS, output_format
     from esrjax.data.images import images_in, write_image
-    from esrjax.photos import align_photos, boxes_for, output_stems
+    from esrjax.data.paths import output_stems
+    from esrjax.faces.schemes import face_scheme
+    from esrjax.labelling import as_dataset, filled_in, to_predict
+    from esrjax.photos import align_photos, boxes_for
 
-    if box and boxes:
-        raise InputError("give --box or --boxes, not both.")
-    loaded, photos = open_model(model, starts), images_in(paths)
-    given = boxes_for(photos, boxes) if boxes else None
-    if box:
-        given = dict.fromkeys(photos, [parse_box(box)])  # noqa: RUF024
+    loaded, data = common.open_model(model, starts), None
+    inputs = [path for path in (*paths, boxes, model) if path]
+    listings = [p for p in paths if p.suffix.lower() in FILE_FORMATS and not p.is_dir()]
+    if sum(map(bool, (box, boxes, listings))) > 1 or (listings and len(paths) > 1):
+        raise InputError("give one of --box, --boxes and an annotation file, and that file alone.")
+    if crops and not face_scheme(loaded.mean_shape):
+        raise InputError("--crops needs a model of the 68 landmarks of a face.")
+    if listings:
+        data = esrjax.load_dataset(listings[0], category=category, y_up=y_up)
+        photos, given = to_predict(loaded, data)
+    else:
+        photos = images_in(paths)
+        given = boxes_for(photos, boxes) if boxes else None
+        if box:
+            given = {photo: [common.parse_box(box)] for photo in photos}
+    inputs += photos
     stems = output_stems(photos)
+    if out:
+        output_format(out, force=force, inputs=inputs)
     if draw:
-        names = [f"{stem}.png" for stem in stems.values()]
-        prepare_folder(draw, names, force=force, inputs=photos)
+        prepare_folder(draw, [f"{stem}.png" for stem in stems.values()], force=force, inputs=inputs)
 
-    failures = 0
+    results, failures, doubtful = [], 0, []
     for result in align_photos(loaded, photos, given, smallest=smallest, starts=starts):
         if isinstance(result, InputError):
             say(f"Error: {result}")
             failures += 1
             continue
-        _print(result, json)
+        found, photo = result.alignment, result.photo
+        results.append(result)
+        if not len(result.boxes):
+            say(f"{photo}: no face found.")
+        for fields in zip(result.boxes, found.points, found.confidence):
+            common.print_landmarks({"image": str(photo)}, *fields, json=json)
+        doubtful += [(value, photo) for value in found.confidence if value < _DOUBTFUL]
         if draw:
-            picture = esrjax.draw(result.photo, result.alignment.points, result.boxes)
-            write_image(draw / f"{stems[result.photo]}.png", picture)
+            write_image(
+                draw / f"{stems[photo]}.png", esrjax.draw(photo, found.points, result.boxes)
+            )
+        if crops:
+            _write_crops(result, crops / stems[photo], crop_size, force, inputs)
+    if doubtful:
+        names = (f"{photo.name} ({value:.2f})" for value, photo in sorted(doubtful))
+        say(f"Worth checking, least confident first: {listed(names, most=20)}.")
+    if out and any(len(result.boxes) for result in results):
+        labelled = as_dataset(loaded, results) if data is None else filled_in(loaded, data, results)
+        upward = y_up and out.suffix.lower() == ".csv"
+        esrjax.save_dataset(labelled, out, y_up=upward, force=force, inputs=inputs)
+    elif out:
+        raise InputError(f"nothing was found, so {out} was not written.")
     if failures:
         raise InputError(f"{failures} of {len(photos)} images could not be aligned.")
 
 
-def _print(result: "PhotoResult", json: bool) -> None:
-    if not len(result.boxes):
-        say(f"{result.photo}: no face found.")
-    found = result.alignment
-    for box, points, confidence in zip(
-        result.boxes.round(2), found.points.round(2), found.confidence
-    ):
-        if json:
-            fields = {"box": box.tolist(), "points": points.tolist()}
-            emit({"image": str(result.photo), **fields, "confidence": round(float(confidence), 4)})
-        else:
-            pairs = " ".join(f"{x:.2f},{y:.2f}" for x, y in points)
-            print(
-                shown(result.photo), ",".join(map(str, box)), pairs, f"{confidence:.4f}", sep="\t"
-            )
+def _write_crops(
+    result: "PhotoResult", stem: Path, size: int, force: bool, inputs: list[Path]
+) -> None:
+    from esrjax.data.images import write_image
+
+    shapes, image = result.alignment.points, esrjax.read_image(result.photo, colour=True)
+    names = [f"{stem.name}.face{number}.png" for number in range(1, len(shapes) + 1)]
+    for path, points in zip(prepare_folder(stem.parent, names, force=force, inputs=inputs), shapes):
+        write_image(path, esrjax.aligned_crop(image, points, size))

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -31,7 +31,16 @@ GalleryPath = Annotated[Path, typer.Argument(help="A gallery file.")]
 ModelOption = Annotated[Path | None, typer.Option(help="A model file. Default: the bundled one.")]
 OneBox = Annotated[str | None, typer.Option(metavar="L,T,R,B", help="One box, for every image.")]
 Photos = Annotated[list[Path], typer.Argument(help="Images, or folders of them.")]
-DataPath = Annotated[Path, typer.Argument(help="A folder of images and .pts files.")]
+DataPath = Annotated[
+    Path, typer.Argument(help="A .pts folder, or a .xml, .json, .tps or .csv file.")
+]
+Category = Annotated[str | None, typer.Option(help="The category to read from a COCO file.")]
+YUp = Annotated[bool, typer.Option("--y-up", help="The CSV file's y runs up from the bottom.")]
+Smallest = Annotated[float | None, typer.Option(help="The smallest face to detect, in pixels.")]
+Boxes = Annotated[
+    Literal["given", "detector", "image", "landmarks"] | None,
+    typer.Option(help="Frame by given boxes, the face detector, the whole image or the landmarks."),
+]
 
 
 def say(message: str) -> None:
@@ -41,6 +50,17 @@ def say(message: str) -> None:
 
 def emit(record: dict[str, Any]) -> None:
     print(json.dumps(record, allow_nan=False), flush=True)
+
+
+def print_landmarks(
+    label: dict[str, Any], box: Any, points: Any, confidence: float, *, json: bool
+) -> None:
+    sides, pairs = box.astype(float).round(2).tolist(), points.round(2).tolist()
+    if json:
+        emit({**label, "box": sides, "points": pairs, "confidence": round(float(confidence), 4)})
+    else:
+        fields = ",".join(map(str, sides)), " ".join(f"{x},{y}" for x, y in pairs)
+        print(*map(shown, label.values()), *fields, f"{confidence:.4f}", sep="\t")
 
 
 def shown(text: object) -> str:
@@ -96,6 +116,21 @@ def open_model(path: Path | None, starts: int | None = None) -> "Model":
             f"{path} has {len(model.starts)} starts, so --starts {starts} is too many."
         )
     return model
+
+
+def open_data(path: Path, category: str | None, y_up: bool) -> "Dataset":
+    """Annotations to learn from or measure on. A CSV file cannot say which way its y runs."""
+    from esrjax.data.formats import FILE_FORMATS, load_dataset, table
+    from esrjax.inspection import seems_upside_down
+
+    data = load_dataset(path, category=category, y_up=y_up)
+    if FILE_FORMATS.get(path.suffix.lower()) is table and seems_upside_down(data):
+        raise InputError(
+            f"{path}: the points fit the images far better with y reversed. "
+            f"{'Leave out' if y_up else 'Pass'} --y-up. If they are right as they are, "
+            "convert the file to another format."
+        )
+    return data
 
 
 def dataset_files(path: Path, data: "Dataset") -> list[Path]:

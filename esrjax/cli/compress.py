@@ -6,7 +6,17 @@ from typing import Annotated, Literal
 import typer
 
 import esrjax
-from esrjax.cli.common import Force, Json, Seed, dataset_files, emit, open_model
+from esrjax.cli.common import (
+    Category,
+    Force,
+    Json,
+    Seed,
+    YUp,
+    dataset_files,
+    emit,
+    open_data,
+    open_model,
+)
 from esrjax.errors import InputError
 from esrjax.files import check_output, shown_size
 
@@ -27,6 +37,8 @@ def compress(
     bits: Annotated[int | None, typer.Option(help="pca: bits of each code.")] = None,
     atoms: Annotated[int | None, typer.Option(help="sparse: size of the dictionary.")] = None,
     sparsity: Annotated[int | None, typer.Option(help="sparse: atoms in each leaf.")] = None,
+    category: Category = None,
+    y_up: YUp = False,
     seed: Seed = 0,
     json: Json = False,
     force: Force = False,
@@ -35,7 +47,7 @@ def compress(
     import jax
 
     limit = None if max_size is None else _bytes(max_size)
-    loaded, dataset = open_model(model), esrjax.load_dataset(data) if data else None
+    loaded, dataset = open_model(model), open_data(data, category, y_up) if data else None
     inputs = dataset_files(data, dataset) if data and dataset else []
     check_output(out, force=force, inputs=[model, *inputs])
     small, report = esrjax.compress(

@@ -4,7 +4,19 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 import esrjax
-from esrjax.cli.common import DataPath, Force, Json, Starts, dataset_files, emit, open_model
+from esrjax.cli.common import (
+    Boxes,
+    Category,
+    DataPath,
+    Force,
+    Json,
+    Starts,
+    YUp,
+    dataset_files,
+    emit,
+    open_data,
+    open_model,
+)
 from esrjax.files import check_output
 
 if TYPE_CHECKING:
@@ -23,6 +35,9 @@ def evaluate(
     worst: Annotated[
         Path | None, typer.Option(help="Write a sheet of the worst cases here.")
     ] = None,
+    boxes: Boxes = None,
+    category: Category = None,
+    y_up: YUp = False,
     starts: Starts = None,
     json: Json = False,
     force: Force = False,
@@ -31,14 +46,16 @@ def evaluate(
     from esrjax import drawing
     from esrjax.data.images import check_image_suffix, write_image
 
-    loaded, dataset = open_model(model, starts), esrjax.load_dataset(data)
+    loaded, dataset = open_model(model, starts), open_data(data, category, y_up)
     for path, check_suffix in ((plot, drawing.check_plot_suffix), (worst, check_image_suffix)):
         if path:
             check_suffix(path)
             check_output(path, force=force, inputs=[model, *dataset_files(data, dataset)])
     if plot and worst and plot.resolve() == worst.resolve():
         raise esrjax.InputError(f"--plot and --worst both name {plot}.")
-    scored = esrjax.evaluate(loaded, dataset, normaliser=normaliser, limit=limit, starts=starts)
+    scored = esrjax.evaluate(
+        loaded, dataset, normaliser=normaliser, limit=limit, starts=starts, boxes=boxes
+    )
     if json:
         emit(scored.summary())
     else:
@@ -57,6 +74,8 @@ def _print(scored: "Evaluation") -> None:
     print(f"Median error  {scored.median:.2f}{unit}")
     print(f"Failure rate  {scored.failure_rate:.1%} above {scored.limit:g}")
     print(f"AUC           {scored.auc:.3f} up to {scored.limit:g}")
+    if scored.boxes_from_truth:
+        print("Boxes         follow the true landmarks")
     if scored.trained_on:
         print(f"Trained on    {scored.trained_on} of these images")
     print("Error by landmark, from 0")

@@ -4,26 +4,33 @@ from typing import Annotated
 import typer
 
 import esrjax
-from esrjax.cli.common import Force, Json, emit, shown
+from esrjax.cli.common import Category, Force, Json, YUp, dataset_files, emit, shown
 from esrjax.files import check_output
 
 
 def info(
     path: Annotated[
-        Path | None, typer.Argument(help="A model or a gallery. Default: the bundled model.")
+        Path | None, typer.Argument(help="A model, gallery or dataset. Default: the bundled model.")
     ] = None,
-    draw: Annotated[Path | None, typer.Option(help="Draw a gallery's basis images here.")] = None,
+    draw: Annotated[
+        Path | None, typer.Option(help="Draw a dataset's sample, or a gallery's bases.")
+    ] = None,
+    category: Category = None,
+    y_up: YUp = False,
     json: Json = False,
     force: Force = False,
 ) -> None:
-    """Describe a model or a gallery."""
+    """Describe a model or a gallery, or check a dataset."""
     from esrjax.data.images import check_image_suffix, write_image
     from esrjax.description import opened, picture
 
-    subject = opened(path) if path else esrjax.pretrained()
+    subject = opened(path, category=category, y_up=y_up) if path else esrjax.pretrained()
     if draw:
         check_image_suffix(draw)
-        check_output(draw, force=force, inputs=[path] if path else [])
+        inputs = (
+            dataset_files(path, subject) if path and isinstance(subject, esrjax.Dataset) else []
+        )
+        check_output(draw, force=force, inputs=[path, *inputs] if path else [])
         write_image(draw, picture(subject))
     description = esrjax.info(subject)
     if json:

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 import esrjax
+from esrjax.cli import common
 from esrjax.cli.common import DataPath, Force, Seed, dataset_files, say, start_jax
 from esrjax.errors import InputError
 from esrjax.files import check_output, shown_size
 
 if TYPE_CHECKING:
-    from esrjax.training.trainer import Progress
+    from esrjax.training.cascade import Progress
 
 
 def train(
@@ -28,35 +29,70 @@ def train(
         bool | None, typer.Option(help="Add mirrored images. By default: if that is seen to help.")
     ] = None,
     validation: Annotated[float | None, typer.Option(help="Share of photos to hold out.")] = None,
-    boxes: Annotated[
-        Literal["given", "detector", "image"] | None,
-        typer.Option(help="Frame by the given boxes, the face detector or the whole image."),
+    boxes: common.Boxes = None,
+    category: common.Category = None,
+    y_up: common.YUp = False,
+    base: Annotated[
+        Path | None, typer.Option("--from", help="Fine-tune this model, instead of starting anew.")
     ] = None,
     terms: Annotated[str, typer.Option(help="Terms of use, kept in the model.")] = "",
     settings: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="NAME=VALUE", help="Change a setting of esrjax.Config."),
     ] = None,
+    cluster: Annotated[
+        bool, typer.Option("--cluster", help="Join the cluster that JAX detects, such as Slurm's.")
+    ] = False,
+    coordinator: Annotated[
+        str | None,
+        typer.Option(metavar="HOST:PORT", help="Join the cluster of this first process."),
+    ] = None,
+    processes: Annotated[int | None, typer.Option(min=1, help="The cluster's size.")] = None,
+    process_id: Annotated[
+        int | None, typer.Option(min=0, help="This one's number, from 0.")
+    ] = None,
     force: Force = False,
 ) -> None:
-    """Train a landmark model."""
+    """Train a landmark model. After an interruption, the same command goes on from where it was."""
     began = time.perf_counter()
-    check_output(out, force=force)
+    check_output(out, force=force, inputs=[base] if base else [])
     start_jax()
     import jax
 
     options = {"leaves": leaves, "mirror": mirror, "validation": validation}
     changes = {name: value for name, value in options.items() if value is not None}
-    config = esrjax.Config.preset(preset).replace(**changes | dict(map(_setting, settings or [])))
-    config = config.checked()
-    dataset = esrjax.load_dataset(data)
+    changes |= dict(map(_setting, settings or []))
+    config = esrjax.Config.preset(preset).replace(**changes).checked()
+    if base and (preset != "default" or changes.keys() - {"stages", "validation"}):
+        raise InputError("--from keeps the model's settings, but for stages and validation.")
+    dataset = common.open_data(data, category, y_up)
     check_output(out, force=force, inputs=dataset_files(data, dataset))
-    with _progress(config.stages) as on_stage:
-        model = esrjax.train(
-            dataset, config, key=jax.random.key(seed), boxes=boxes, terms=terms, on_stage=on_stage
+    if cluster or coordinator or processes or process_id is not None:
+        _join(coordinator, processes, process_id)
+    with _progress() as on_stage:
+        shared = {"key": jax.random.key(seed), "boxes": boxes, "terms": terms, "on_stage": on_stage}
+        if base:
+            esrjax.save(esrjax.fine_tune(esrjax.load(base), dataset, **changes, **shared), out)
+        else:
+            esrjax.train(dataset, config, out=out, **shared)
+    if jax.process_index() == 0:
+        say(
+            f"Wrote {out} ({shown_size(out.stat().st_size)}) in {time.perf_counter() - began:.0f} s."
         )
-    esrjax.save(model, out)
-    say(f"Wrote {out} ({shown_size(out.stat().st_size)}) in {time.perf_counter() - began:.0f} s.")
+
+
+def _join(coordinator: str | None, processes: int | None, process_id: int | None) -> None:
+    import jax
+
+    try:
+        # JAX's service has no password, so it listens only on the address that it was given.
+        jax.distributed.initialize(
+            coordinator, processes, process_id, coordinator_bind_address=coordinator
+        )
+    except ValueError as error:
+        raise InputError(
+            f"cannot join a cluster: {error} Give --coordinator, --processes and --process-id."
+        ) from None
 
 
 def _setting(text: str) -> tuple[str, Any]:
@@ -70,27 +106,23 @@ def _setting(text: str) -> tuple[str, Any]:
 
 
 @contextmanager
-def _progress(stages: int) -> Iterator[Callable[["Progress"], None]]:
+def _progress() -> Iterator[Callable[["Progress"], None]]:
     """A bar on a terminal, and everywhere a line for each stage."""
     from rich.console import Console
     from rich.progress import Progress as Bar
 
     console = Console(stderr=True)
     with Bar(console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("Training", total=stages)
+        task = bar.add_task("Training", total=None)
         finished: list[float] = []
 
         def on_stage(progress: "Progress") -> None:
-            bar.update(task, completed=progress.stage)
+            bar.update(task, completed=progress.stage, total=progress.stages)
             finished.append(time.perf_counter())
-            parts = [f"Stage {progress.stage} of {stages}"]
-            if progress.validation_error is not None:
-                parts.append(
-                    f"validation error {progress.validation_error:.2f}% ({progress.normaliser})"
-                )
-            if len(finished) > 1 and progress.stage < stages:  # The first includes compilation.
+            line = f"Stage {progress.stage} of {progress.stages}{progress}"
+            if len(finished) > 1 and progress.stage < progress.stages:  # The first one compiles.
                 pace = (finished[-1] - finished[0]) / (len(finished) - 1)
-                parts.append(f"{pace * (stages - progress.stage):.0f} s left")
-            say(", ".join(parts))
+                line += f", {pace * (progress.stages - progress.stage):.0f} s left"
+            say(line)
 
         yield on_stage

@@ -1,7 +1,7 @@
 """Annotated images, split to refine compressed models on and to measure them."""
 
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -12,15 +12,15 @@ from esrjax.cascade.model import Model
 from esrjax.data.crops import Crop
 from esrjax.data.dataset import Dataset
 from esrjax.errors import InputError
-from esrjax.evaluation import check_landmarks, framed_for
 from esrjax.faces.schemes import face_scheme
+from esrjax.locating import framed_for, in_order_of
 from esrjax.metrics import mean_error
 from esrjax.training import preparation
-from esrjax.training.cascade import host_rng, initialise
+from esrjax.training.cascade import Run, host_rng
 from esrjax.training.config import Config
 from esrjax.training.mirroring import with_mirror_images
 from esrjax.training.preparation import Examples
-from esrjax.training.validation import hold_out, source_photos
+from esrjax.training.validation import hold_out, photo_keys, source_photos
 
 logger = logging.getLogger(__name__)
 
@@ -37,11 +37,10 @@ class Trial:
     @classmethod
     def of(cls, model: Model, data: Dataset, *, key: PRNGKeyArray) -> Self:
         """Hold out photos that the model has not seen, where the data has enough of them."""
-        check_landmarks(model, data)
         rng = host_rng(key)
-        data = framed_for(model, preparation.labelled(data))
+        data = framed_for(model, preparation.labelled(in_order_of(model, data)))
         examples, _, fingerprints = preparation.cut_examples(data, model.framing, rng)
-        photos = source_photos(data, fingerprints)
+        photos = source_photos(photo_keys(data, fingerprints))
         seen = np.isin(fingerprints, model.origin.photos.split())
         held = ~np.isin(photos, photos[seen])
         if not _ENOUGH_UNSEEN <= held.sum() <= len(held) / 2:
@@ -68,8 +67,5 @@ class Trial:
         scheme = face_scheme(np.asarray(small.mean_shape))
         if scheme and config.mirror is not False:
             training = with_mirror_images(training, np.array(scheme.mirror))
-        samples, shapes, _ = initialise(
-            training, training[:0], small.framing, config, host_rng(key)
-        )
-        samples = replace(samples, mean_shape=small.mean_shape)
-        return refine(small, self.original, samples, shapes, config, key=key)
+        run = Run.start(training, training[:0], small.framing, config, key, small, alone=True)
+        return refine(small, self.original, run, key=key)

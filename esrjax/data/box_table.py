@@ -27,14 +27,15 @@ def _columns(table: Table, layout: tuple[tuple[str, ...], ...]) -> list[int]:
     return found if len(found) == len(layout) else []
 
 
-def has_boxes(table: Table) -> bool:
-    return bool(_columns(table, _CORNERS) or _columns(table, _CORNER_AND_SIZE))
+def box_columns(table: Table) -> list[int]:
+    """The four columns of a box, or none."""
+    return _columns(table, _CORNERS) or _columns(table, _CORNER_AND_SIZE)
 
 
 def boxes_of(table: Table) -> list[Box]:
     """Each row's box, from columns that are named as corners or as a corner and a size."""
     corners = _columns(table, _CORNERS)
-    values = table.numbers(corners or _columns(table, _CORNER_AND_SIZE))
+    values = table.numbers(box_columns(table))
     boxes = []
     for (line, _), name, (left, top, x, y) in zip(table.rows, image_names(table), values):
         with blaming(f"line {line} ({name})"):
@@ -47,7 +48,7 @@ def read_box_table(path: Path) -> list[tuple[str, Box]]:
     with blaming(path):
         table = read_table(
             path,
-            lambda table: has_boxes(table) and table.column(*IMAGE_COLUMNS) is not None,
+            lambda table: bool(box_columns(table)) and table.column(*IMAGE_COLUMNS) is not None,
             "the columns image, left, top, right and bottom",
         )
         if not table.rows:

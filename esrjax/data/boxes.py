@@ -86,3 +86,14 @@ def moved(boxes: np.ndarray, shift: np.ndarray, scale: np.ndarray) -> np.ndarray
 
 def _shown(box: Box) -> str:
     return "({:g}, {:g}, {:g}, {:g})".format(*box)
+
+
+def follow_the_landmarks(boxes: np.ndarray, points: np.ndarray) -> bool:
+    """Whether the boxes are the landmarks' bounds, padded by a fixed share or a fixed amount."""
+    tight = around(points)
+    if len(boxes) < 5 or not (sizes(tight) > 0).all():
+        return False
+    padding = boxes - tight
+    relative = padding / np.tile(tight[:, 2:] - tight[:, :2], 2)
+    scatter = min(relative.std(axis=0).max(), padding.std(axis=0).max() / sizes(tight).mean())
+    return bool(scatter < 0.015)

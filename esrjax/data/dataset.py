@@ -94,15 +94,28 @@ class Dataset:
         return self.points.shape[1]
 
     @property
+    def paths(self) -> list[Path]:
+        """Each record's image file."""
+        if not all(isinstance(image, Path) for image in self.images):
+            raise InputError(
+                "annotations name image files, but these images are arrays. Save them."
+            )
+        return list(self.images)  # type: ignore[arg-type]
+
+    @property
+    def records_by_photo(self) -> list[list[int]]:
+        records: dict[Path | int, list[int]] = {}
+        for index, image in enumerate(self.images):
+            records.setdefault(image if isinstance(image, Path) else id(image), []).append(index)
+        return list(records.values())
+
+    @property
     def known(self) -> np.ndarray:
         """Which landmarks of each record are labelled."""
         return ~np.isnan(self.points[..., 0])
 
     def map_images(self, function: Callable[[int, np.ndarray], T]) -> list[T]:
         """`function(record, pixels)` for every record, on all cores, decoding each photo once."""
-        records: dict[Path | int, list[int]] = {}
-        for index, image in enumerate(self.images):
-            records.setdefault(image if isinstance(image, Path) else id(image), []).append(index)
 
         def visit(indices: list[int]) -> Iterator[tuple[int, T]]:
             source = self.images[indices[0]]
@@ -111,7 +124,7 @@ class Dataset:
                 with blaming(self.names[index]):
                     yield index, function(index, load(source) if pixels is None else pixels)
 
-        visited = ordered_map(lambda indices: list(visit(indices)), records.values())
+        visited = ordered_map(lambda indices: list(visit(indices)), self.records_by_photo)
         results = dict(pair for pairs in visited for pair in pairs)
         return [results[index] for index in range(len(self))]
 

@@ -4,12 +4,13 @@ import base64
 import hashlib
 import io
 import os
-import warnings
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import cv2
 import numpy as np
+from PIL import ExifTags
 from PIL import Image as Pillow
 
 from esrjax.errors import InputError, blaming
@@ -42,7 +43,7 @@ def read_image(path: PathLike, *, colour: bool = False) -> np.ndarray:
 
 
 def _checked_bytes(path: Path) -> bytes:
-    if not path.is_file():
+    if not os.path.isfile(path):  # noqa: PTH113 (`Path.is_file` raises on an overlong name)
         raise InputError("there is no such image file.")
     if not 0 < (size := path.stat().st_size) <= MAX_FILE_BYTES:
         raise InputError(f"an image file must hold 1 byte to 1 GiB, and this has {size:,} bytes.")
@@ -60,12 +61,22 @@ def _checked_bytes(path: Path) -> bytes:
 def _declared_pixels(data: bytes) -> float:
     """From the header alone, which OpenCV cannot read without decoding the rest."""
     try:
-        with warnings.catch_warnings(action="ignore"), Pillow.open(io.BytesIO(data)) as header:
+        with Pillow.open(io.BytesIO(data)) as header:
             return header.width * header.height
     except Pillow.DecompressionBombError:
         return np.inf
     except (OSError, ValueError, SyntaxError):
         return 0
+
+
+def image_size(path: Path) -> tuple[int, int]:
+    """The width and height as displayed. A JPEG's header is enough."""
+    unreadable = OSError, ValueError, SyntaxError, Pillow.DecompressionBombError
+    with suppress(*unreadable), Pillow.open(path, formats=["JPEG"]) as header:
+        turned = header.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+        return header.size[::-1] if turned else header.size
+    height, width = read_image(path).shape
+    return width, height
 
 
 def load(image: ImageLike) -> np.ndarray:

@@ -2,6 +2,8 @@
 
 import os
 import unicodedata
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 from esrjax.data.images import is_image
@@ -63,3 +65,17 @@ class ImageFinder:
 def relative_name(image: Path, folder: Path) -> str:
     """How a file in `folder` should name `image`."""
     return Path(os.path.relpath(image.parent.resolve() / image.name, folder.resolve())).as_posix()
+
+
+def output_stems(photos: Sequence[Path]) -> dict[Path, str]:
+    """A name for each photo's outputs, numbered where photos share one."""
+    counts = Counter(photo.stem.casefold() for photo in photos)
+    stems, taken = {}, set(counts)
+    for photo in photos:
+        stem, number = photo.stem, 0
+        while counts[photo.stem.casefold()] > 1 and stem.casefold() in taken:
+            number += 1
+            stem = f"{photo.stem}-{number}"
+        taken.add(stem.casefold())
+        stems[photo] = stem
+    return stems

@@ -67,7 +67,12 @@ def read_points(lines: Sequence[tuple[int, str]]) -> np.ndarray:
     for number, cells in rows:
         if len(cells) != 2:
             raise InputError(f"line {number} should be a point, x and y: {' '.join(cells)[:60]!r}.")
-    return np.array(Table(["x", "y"], rows).numbers([0, 1])).reshape(-1, 2)
+    return mark_missing(np.reshape(Table(["x", "y"], rows).numbers([0, 1]), (-1, 2)))
+
+
+def mark_missing(points: np.ndarray) -> np.ndarray:
+    """Morphometric tools write a missing landmark as (-1, -1)."""
+    return np.where((points == -1).all(axis=-1, keepdims=True), np.nan, points)
 
 
 def _two_cells(line: str) -> list[str]:

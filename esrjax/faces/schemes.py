@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from esrjax.symmetry import asymmetry
 
@@ -39,7 +40,7 @@ IBUG_68 = Scheme(
 _MOST_ASYMMETRY = 0.4
 
 
-def face_scheme(shape: np.ndarray) -> Scheme | None:
+def face_scheme(shape: ArrayLike) -> Scheme | None:
     """The scheme that a typical shape follows, if any: not every 68 points are a face."""
     shape = np.asarray(shape)
     if len(shape) == len(IBUG_68.mirror) and asymmetry(shape, IBUG_68.mirror) < _MOST_ASYMMETRY:

@@ -78,8 +78,15 @@ def fit_leaves(
     count = 2**config.depth
     bins = jnp.where(population.counted, leaves, count)
 
-    def sums(values: Array) -> Array:
+    def scatter(values: Array) -> Array:
         return jax.ops.segment_sum(values, bins, count + 1, mode="promise_in_bounds")[:count]
+
+    def one_hot(values: Array) -> Array:
+        return jax.nn.one_hot(bins, count, dtype=values.dtype, axis=0) @ values
+
+    def sums(values: Array) -> Array:
+        # On an accelerator, thousands of threads would queue to add to a few bins.
+        return jax.lax.platform_dependent(values, cpu=scatter, default=one_hot)
 
     totals = population.total(sums(residuals))
     sizes = population.total(sums(jnp.ones(len(bins), jnp.float32)))

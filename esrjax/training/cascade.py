@@ -1,31 +1,53 @@
-"""Training the stages one after another."""
+"""Training the stages one after another, on however many devices there are."""
 
 from collections.abc import Iterator
-from functools import cache
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import Any, Self
 
 import jax
 import numpy as np
+from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import PRNGKeyArray
 
 from esrjax.cascade.channels import Channels
 from esrjax.cascade.framing import Framing
+from esrjax.cascade.model import Model
 from esrjax.cascade.stage import Stage
-from esrjax.compilation import compile_for_crops
+from esrjax.compilation import AXIS, compile_for_crops, mesh_of
+from esrjax.faces.schemes import face_scheme
+from esrjax.metrics import Normaliser, mean_error, usual_normaliser
+from esrjax.training import cluster
 from esrjax.training import shapes as shape_tools
 from esrjax.training.config import Config
 from esrjax.training.preparation import Examples
 from esrjax.training.samples import Samples
-from esrjax.training.stage import Shapes, fit_stage, prepare_stage, read_features
+from esrjax.training.stage import Shapes, fit_stage, prepare_stage, read_features, train_stage
 
 _REPRESENTATIVES = 5
 _MOST_STARTS = 400
+_SPLIT, _WHOLE = PartitionSpec(AXIS), PartitionSpec()
 
 
-def host_rng(key: PRNGKeyArray) -> np.random.Generator:
+@dataclass(frozen=True)
+class Progress:
+    """The state of training after `stage` of `stages`. The error needs held-out photos."""
+
+    stage: int
+    stages: int
+    validation_error: float | None
+    normaliser: Normaliser
+
+    def __str__(self) -> str:
+        if self.validation_error is None:
+            return ""
+        return f", validation error {self.validation_error:.2f}% ({self.normaliser})"
+
+
+def host_rng(key: PRNGKeyArray, *purpose: int) -> np.random.Generator:
     """A generator for the choices that are made on the host, where JAX would only compile."""
     words = key if key.dtype == np.uint32 else jax.random.key_data(key)
-    return np.random.default_rng(np.asarray(words))
+    return np.random.default_rng([*np.asarray(words), *purpose])
 
 
 def starts_per_image(images: int, config: Config) -> int:
@@ -33,65 +55,130 @@ def starts_per_image(images: int, config: Config) -> int:
     return max(config.starts_per_image, wanted, config.test_starts)
 
 
-def initialise(
-    training: Examples,
-    held_out: Examples,
-    framing: Framing,
-    config: Config,
-    rng: np.random.Generator,
-) -> tuple[Samples, Shapes, np.ndarray]:
-    """The samples, the shapes that they start from, and the starts for test time.
+@dataclass(frozen=True, eq=False)
+class Run:
+    """Samples on the devices, and the shapes that they have reached.
 
-    Held-out images come last, and start as they would in prediction.
+    Each process holds its training images, then its held-out ones, then padding.
     """
-    whole = shape_tools.complete(training.truth)
-    mean = np.asarray(shape_tools.mean_shape(whole))
-    count = max(_REPRESENTATIVES, config.test_starts)
-    representatives = shape_tools.representative_shapes(whole, mean, count, rng)
-    starts = starts_per_image(len(training), config)
-    test_starts = mean[None] if config.test_starts == 1 else representatives[: config.test_starts]
-    shapes = np.concatenate(
-        [
-            shape_tools.training_starts(whole, mean, starts, config, rng),
-            np.tile(np.resize(test_starts, (starts, *mean.shape)), (len(held_out), 1, 1, 1)),
-        ]
-    )
-    everything = training + held_out
-    known = ~np.isnan(everything.truth[..., 0])
-    samples = Samples(
-        crops=everything.crops,  # type: ignore[arg-type]
-        truth=np.nan_to_num(everything.truth),
-        known=None if known[: len(training)].all() else known,
-        counted=np.arange(len(everything)) < len(training),  # type: ignore[arg-type]
-        mean_shape=mean,  # type: ignore[arg-type]
-        extent=np.float32(shape_tools.extent(mean)),  # type: ignore[arg-type]
-        framing=framing,
-        channels=Channels(config.blurs),
-    )
-    return jax.device_put(samples), jax.device_put(shapes), representatives
+
+    samples: Samples
+    shapes: Shapes
+    test_starts: np.ndarray
+    held_out_rows: slice
+    held_out_truth: np.ndarray
+    config: Config
+    mesh: Mesh
+
+    @classmethod
+    def start(
+        cls,
+        training: Examples,
+        held_out: Examples,
+        framing: Framing,
+        config: Config,
+        key: PRNGKeyArray,
+        like: Model | None = None,
+        *,
+        alone: bool = False,
+    ) -> Self:
+        """Draw the starts. `like` lends its mean shape. `alone` keeps to one device."""
+        mesh = mesh_of(tuple(jax.local_devices()[:1] if alone else jax.devices()))
+        everyones = training.truth if alone else cluster.joined(training.truth)
+        whole, rng = shape_tools.complete(everyones), host_rng(key, 1)
+        if like is None:
+            mean, count = (
+                np.asarray(shape_tools.mean_shape(whole)),
+                max(_REPRESENTATIVES, config.test_starts),
+            )
+            test_starts = shape_tools.representative_shapes(whole, mean, count, rng)
+        else:
+            mean, test_starts = np.asarray(like.mean_shape), np.asarray(like.starts)
+        own = whole if alone else cluster.own_part(whole, len(training))
+        per_image = starts_per_image(len(whole), config)
+        used = len(training) + len(held_out)
+        count = cluster.rows_per_process(used, mesh)
+
+        def rows(*parts: np.ndarray) -> jax.Array:
+            padding = np.zeros((count - sum(map(len, parts)), *parts[0].shape[1:]), parts[0].dtype)
+            return cluster.spread(np.concatenate([*parts, padding]), mesh)
+
+        truth = np.concatenate([training.truth, held_out.truth])
+        samples = Samples(
+            crops=rows(training.crops, held_out.crops),
+            truth=rows(np.nan_to_num(truth)),
+            known=rows(~np.isnan(truth[..., 0])) if np.isnan(everyones).any() else None,
+            counted=rows(np.ones(len(training), bool)),
+            mean_shape=mean,  # type: ignore[arg-type]
+            extent=np.float32(shape_tools.extent(mean)),  # type: ignore[arg-type]
+            framing=framing,
+            channels=Channels(config.blurs),
+        )
+        # The others start as they would in prediction.
+        usual = mean[None] if config.test_starts == 1 else test_starts[: config.test_starts]
+        shapes = rows(
+            shape_tools.training_starts(own, mean, per_image, config, rng),
+            np.tile(np.resize(usual, (per_image, *mean.shape)), (count - len(training), 1, 1, 1)),
+        )
+        return cls(
+            samples, shapes, test_starts, slice(len(training), used), held_out.truth, config, mesh
+        )
+
+    def stages(
+        self, key: PRNGKeyArray, *, done: int = 0, first_progress: float = 0.0
+    ) -> Iterator[tuple[Stage, Self]]:
+        """Yield each stage after the first `done` as it is learnt, and the run as it then is."""
+        samples, shapes, config = self.samples, self.shapes, self.config
+        prepare, fit = _compiled(self.mesh)
+        for index in range(done, config.stages):
+            stage_key = np.asarray(jax.random.key_data(jax.random.fold_in(key, index)))
+            progress = first_progress + (1 - first_progress) * index / max(config.stages - 1, 1)
+            probes, shapes = prepare(samples, shapes, config, progress, stage_key)
+            features, poses = feature_reader(self.mesh)(samples, shapes, probes)
+            stage, shapes = fit(samples, shapes, probes, features, poses, config, stage_key)
+            del features
+            yield jax.device_get(stage), replace(self, shapes=shapes)
+
+    def stage_structure(self) -> Stage:
+        """The shapes and types of a stage's arrays."""
+        samples, key = self.samples, jax.random.key(0)
+        return jax.eval_shape(
+            lambda x, s: train_stage(x, s, self.config, 0.0, key=key)[0], samples, self.shapes
+        )
+
+    def progress(self, stage: int) -> Progress:
+        """How prediction would do on the held-out images, so far."""
+        scheme, truth = face_scheme(np.asarray(self.samples.mean_shape)), self.held_out_truth
+        shapes = cluster.local_rows(self.shapes)[self.held_out_rows, : self.config.test_starts]
+        error = mean_error(np.median(shapes, axis=1), truth, scheme) if len(truth) else np.nan
+        sums = np.array([[error * len(truth), len(truth)] if np.isfinite(error) else [0, 0]])
+        total, count = (cluster.joined(sums) if self.mesh.is_multi_process else sums).sum(axis=0)
+        overall = float(total / count) if count else None
+        return Progress(stage, self.config.stages, overall, usual_normaliser(scheme))
+
+
+def _sharded(function: Any, mesh: Mesh, inputs: tuple[Any, ...], outputs: Any) -> Any:
+    """A function of samples and further `inputs`, run by each device on its own images."""
+
+    def run(samples: Samples, *rest: Any) -> Any:
+        layout = replace(jax.tree.map(lambda _: _SPLIT, samples), mean_shape=_WHOLE, extent=_WHOLE)
+        specs = {"in_specs": (layout, *inputs), "out_specs": outputs}
+        return jax.shard_map(function, mesh=mesh, check_vma=False, **specs)(samples, *rest)
+
+    return run
 
 
 @cache
-def feature_reader() -> Any:
-    return compile_for_crops(read_features)
+def feature_reader(mesh: Mesh) -> Any:
+    return compile_for_crops(_sharded(read_features, mesh, (_SPLIT, _WHOLE), _SPLIT))
 
 
-_prepare, _fit = jax.jit(prepare_stage), jax.jit(fit_stage)
-
-
-def train_stages(
-    samples: Samples, shapes: Shapes, config: Config, *, key: PRNGKeyArray
-) -> Iterator[tuple[Stage, Shapes]]:
-    """Yield each stage as it is learnt, with the shapes after it."""
-    for index in range(config.stages):
-        stage_key, progress = jax.random.fold_in(key, index), index / max(config.stages - 1, 1)
-        probes, shapes = _prepare(samples, shapes, config, progress, stage_key)
-        features, poses = feature_reader()(samples, shapes, probes)
-        stage, shapes = _fit(samples, shapes, probes, features, poses, config, stage_key)
-        del features
-        yield stage, jax.block_until_ready(shapes)
-
-
-def held_out_fits(shapes: Shapes, count: int, config: Config) -> np.ndarray:
-    """What prediction would give, so far, for the last `count` images."""
-    return np.median(np.asarray(shapes)[len(shapes) - count :, : config.test_starts], axis=1)
+@cache
+def _compiled(mesh: Mesh) -> tuple[Any, Any]:
+    prepare, fit = (partial(step, axis_name=AXIS) for step in (prepare_stage, fit_stage))
+    return (
+        jax.jit(_sharded(prepare, mesh, (_SPLIT, *[_WHOLE] * 3), (_WHOLE, _SPLIT))),
+        jax.jit(
+            _sharded(fit, mesh, (_SPLIT, _WHOLE, _SPLIT, _SPLIT, _WHOLE, _WHOLE), (_WHOLE, _SPLIT))
+        ),
+    )

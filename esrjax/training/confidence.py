@@ -29,8 +29,8 @@ _LEAST_SCATTER = 0.25
 
 def fit_confidence(
     model: Model, training: Examples, held_out: Examples, decoys: Examples, rng: np.random.Generator
-) -> Model:
-    """Give a model a confidence head.
+) -> ConfidenceHead:
+    """A confidence head for a model's stages.
 
     Two ridge regressions tell found objects from lost ones, and predict the log error of the
     found. The second is scaled on held-out fits to the odds of an error under twice their median.
@@ -68,12 +68,11 @@ def fit_confidence(
     # 1.7 makes a logistic curve match the normal distribution's.
     gain = np.array([8 / boundary, -1.7 / scatter], np.float32)
     zero = np.array([boundary, np.median(predicted[reference]) + np.log(2)], np.float32)
-    head = ConfidenceHead(
+    return ConfidenceHead(
         head.weights * gain[:, None],
         DenseTable(head.leaves.values * gain),
         (head.bias - zero) * gain,
     )
-    return replace(model, confidence=jax.device_put(head))
 
 
 @cache

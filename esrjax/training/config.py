@@ -38,6 +38,7 @@ class Config:
         thresholds: Draw thresholds about zero by the feature's range, or about its mean by its
             standard deviation.
         starts_per_image: Training samples made of each image.
+        least_images: A small set gets varied copies of its images, up to this many.
         least_samples: A small set gets more starts, to reach this many samples.
         test_starts: Starts that prediction uses by default.
         mirror: Whether to add mirrored images. None decides by the landmark scheme or validation.
@@ -74,7 +75,8 @@ class Config:
     shortlist: int | None = static(default=4)
     thresholds: Thresholds = static(default="spread")
     starts_per_image: int = static(default=8)
-    least_samples: int = static(default=8000)
+    least_images: int = static(default=400)
+    least_samples: int = static(default=20_000)
     test_starts: int = static(default=1)
     mirror: bool | None = static(default=None)
     validation: float = static(default=0.05)
@@ -151,6 +153,7 @@ _LIMITS = {
     "bits": (2, 16),
     "atoms": (1, 65_536),
     "sparsity": (1, 32),
+    "least_images": (0, 100_000),
     "least_samples": (0, 10_000_000),
     "test_starts": (1, 16),
     "validation": (0, 0.9),
@@ -178,6 +181,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "shortlist": None,
         "thresholds": "range",
         "starts_per_image": 20,
+        "least_images": 0,
         "least_samples": 0,
         "test_starts": 5,
         "mirror": False,

@@ -10,7 +10,8 @@ from esrjax.errors import InputError
 from esrjax.faces.schemes import face_scheme
 from esrjax.metrics import known_mean
 from esrjax.symmetry import infer_mirror, mirrored
-from esrjax.training.cascade import held_out_fits, host_rng, initialise, train_stages
+from esrjax.training import cluster
+from esrjax.training.cascade import Run, host_rng
 from esrjax.training.config import Config
 from esrjax.training.preparation import Examples
 from esrjax.training.validation import hold_out
@@ -32,7 +33,7 @@ def choose_mirror(
     """Each landmark's mirror image, or None to train without mirroring."""
     if config.mirror is False:
         return None
-    typical = known_mean(training.truth, axis=0)
+    typical = known_mean(cluster.joined(training.truth), axis=0)
     if scheme := face_scheme(typical):
         return np.array(scheme.mirror)
     mirror = infer_mirror(typical)
@@ -40,7 +41,9 @@ def choose_mirror(
         raise InputError("the mean shape is not left-right symmetric, so it cannot be mirrored.")
     if mirror is None or config.mirror:
         return mirror
-    return mirror if _helps(mirror, training, photos, framing, config, key) else None
+    return (
+        mirror if cluster.leaders(_helps(mirror, training, photos, framing, config, key)) else None
+    )
 
 
 def _helps(
@@ -61,10 +64,9 @@ def _helps(
     trial = _TRIAL.replace(blurs=config.blurs)
 
     def error(examples: Examples) -> float:
-        samples, shapes, _ = initialise(examples, held_out, framing, trial, host_rng(key))
-        *_, (_, shapes) = train_stages(samples, shapes, trial, key=key)
-        fits = held_out_fits(shapes, len(held_out), trial)
-        return float(np.nanmean(np.linalg.norm(fits - held_out.truth, axis=2)))
+        run = Run.start(examples, held_out, framing, trial, key, alone=True)
+        *_, (_, run) = run.stages(key)
+        return run.progress(trial.stages).validation_error or np.inf
 
     # Doubling the plain images gives both trials one shape, and one compilation.
     ratio = error(with_mirror_images(training, mirror)) / error(training + training)

@@ -15,12 +15,14 @@ from esrjax.data.images import fingerprint
 from esrjax.errors import InputError, listed
 from esrjax.faces.schemes import face_scheme
 from esrjax.metrics import known_mean
+from esrjax.training import cluster
 from esrjax.training.config import Config
 
 logger = logging.getLogger(__name__)
 
 _FACE_PIXELS = 104
 _OBJECT_PIXELS = 256
+_SMALL_SET = 200  # A larger set gets smaller crops, to keep time and memory in bounds.
 _DECOYS = 1000
 
 
@@ -57,25 +59,40 @@ def typical_shape(data: Dataset) -> np.ndarray:
     """The plain average of the shapes, each centred and scaled to one size."""
     if never := [str(i) for i in np.flatnonzero(~data.known.any(axis=0))]:
         raise InputError(f"no record has landmark {listed(never)}, counting from 0. Remove it.")
-    shapes = data.points - known_mean(data.points, axis=1)[:, None]
+    return known_mean(_normalised(data.points), axis=0)
+
+
+def _normalised(points: np.ndarray) -> np.ndarray:
+    shapes = points - known_mean(points, axis=1)[:, None]
     size = np.sqrt(known_mean((shapes**2).sum(axis=2), axis=1))
-    return known_mean(shapes / np.maximum(size, 1e-9)[:, None, None], axis=0)
+    return shapes / np.maximum(size, 1e-9)[:, None, None]
 
 
 def default_box_source(data: Dataset) -> BoxSource:
-    if data.boxes is not None:
-        return "given"
-    return "detector" if face_scheme(typical_shape(data)) else "image"
+    """Boxes that only repeat the image's edges, as some converters write them, count as none."""
+    if data.boxes is None:
+        return "detector" if face_scheme(typical_shape(data)) else "image"
+    if (np.abs(data.boxes[:, :2]) <= 1.5).all():
+        edges = np.array(data.map_images(lambda _, image: box_tools.whole(image)))
+        if (np.abs(data.boxes - edges) <= 2.5).all():
+            return "image"
+    if box_tools.follow_the_landmarks(data.boxes, data.points):
+        logger.warning(
+            "The boxes follow the true landmarks. That flatters the validation error, and the "
+            "model will expect boxes as exact. Consider `--boxes image`, `detector` or `landmarks`."
+        )
+    return "given"
 
 
 def choose_framing(data: Dataset, config: Config, source: BoxSource) -> Framing:
     """A crop with the boxes' proportions, which holds nearly all landmarks and some context."""
     assert data.boxes is not None
-    sizes = box_tools.sizes(data.boxes)
-    half_sides = (data.boxes[:, 2:] - data.boxes[:, :2]) / sizes[:, None] / 2
-    offsets = np.abs(data.points - box_tools.centres(data.boxes)[:, None]) / sizes[:, None, None]
+    boxes, points = cluster.joined(data.boxes), cluster.joined(data.points)
+    sizes = box_tools.sizes(boxes)
+    half_sides = (boxes[:, 2:] - boxes[:, :2]) / sizes[:, None] / 2
+    offsets = np.abs(points - box_tools.centres(boxes)[:, None]) / sizes[:, None, None]
     inside = (offsets < 1.5 * half_sides[:, None]).all(axis=2).any(axis=1)
-    if astray := [name for name, ok in zip(data.names, inside) if not ok]:
+    if astray := [name for name, ok in zip(cluster.joined(np.array(data.names)), inside) if not ok]:
         what = "image" if source == "image" else "box"
         raise InputError(
             f"all landmarks lie far outside the {what} in {listed(astray)}. Boxes are (left, top, "
@@ -86,10 +103,23 @@ def choose_framing(data: Dataset, config: Config, source: BoxSource) -> Framing:
     box_pixels = config.box_pixels
     if box_pixels is None:
         # A face's landmarks are labelled no more finely than this. Other objects' often are.
-        most = _FACE_PIXELS if face_scheme(typical_shape(data)) else _OBJECT_PIXELS
+        share = np.median(
+            np.ptp(box_tools.around(points).reshape(-1, 2, 2), axis=1).max(axis=1) / sizes
+        )
+        most = _OBJECT_PIXELS / np.clip(share, 0.5, 1) * min(1, (_SMALL_SET / len(boxes)) ** 0.25)
+        if face_scheme(known_mean(_normalised(points), axis=0)):
+            most = _FACE_PIXELS / (np.clip(share, 0.25, 1) if source == "image" else 1)
         box_pixels = round(np.clip(np.median(sizes), 48, most))
     width, height = (8 * math.ceil(min(2 * side * box_pixels, 4096) / 8) for side in half)
     return Framing(max(height, 16), max(width, 16), float(box_pixels), source)
+
+
+def adapted(config: Config, framing: Framing) -> Config:
+    """Where the data chose a fine crop, the last probes keep to a few of its pixels."""
+    if config.box_pixels or not config.blurs or framing.box_pixels <= _FACE_PIXELS:
+        return config
+    finer = max(_FACE_PIXELS / framing.box_pixels, 0.3)
+    return config.replace(last_reach=max(config.last_reach * finer, 1e-3))
 
 
 def cut_examples(

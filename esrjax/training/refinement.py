@@ -13,7 +13,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from compress import DenseTable, PcaTable, SparseTable, Table, mix, pack, unpack
 from esrjax.cascade.model import Model
 from esrjax.cascade.stage import Stage, move
-from esrjax.training.cascade import feature_reader
+from esrjax.training.cascade import Run, feature_reader
 from esrjax.training.config import Config
 from esrjax.training.samples import Samples
 from esrjax.training.stage import Shapes, mix_errors, normalised_targets, population_of
@@ -26,26 +26,19 @@ _BASIS_RATE = 1e-3
 _LABEL_SHARE = 0.3
 
 
-def refine(
-    small: Model,
-    original: Model,
-    samples: Samples,
-    shapes: Shapes,
-    config: Config,
-    *,
-    key: PRNGKeyArray,
-) -> Model:
+def refine(small: Model, original: Model, run: Run, *, key: PRNGKeyArray) -> Model:
     """Adjust each stage's codes and its basis or dictionary in turn, to lower the landmark error.
 
     The aim lies between the labels and where the `original` stage would put the landmarks. Each
     stage starts from what the refined ones before it left, and so mends their errors too.
     """
+    samples, shapes, config = run.samples, run.shapes, run.config
     count, stages = len(small.stages.ferns.threshold), []
     for index in range(count):
         mixing_key, batch_key = jax.random.split(jax.random.fold_in(key, index))
         stage = small.stage(index)
         shapes = jax.jit(mix_errors)(samples, shapes, config, index / max(count - 1, 1), mixing_key)
-        features, poses = feature_reader()(samples, shapes, stage.probes)
+        features, poses = feature_reader(run.mesh)(samples, shapes, stage.probes)
         stage, shapes = _refine_stage(
             stage, original.stage(index), samples, shapes, features, poses, config, batch_key
         )

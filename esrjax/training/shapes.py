@@ -67,6 +67,12 @@ def donors(images: int, starts: int, rng: np.random.Generator) -> np.ndarray:
     return order[(np.argsort(order)[:, None] + strides) % images]
 
 
+def _tilt(shapes: HostShapes, mean: np.ndarray) -> float:
+    """The root mean square of the shapes' angles to the mean, in radians."""
+    points, upright = shapes @ (1, 1j), mean @ (1, 1j)
+    return float(np.sqrt(np.mean(np.angle(points @ (upright - upright.mean()).conj()) ** 2)))
+
+
 def training_starts(
     shapes: HostShapes, mean: np.ndarray, starts: int, config: Config, rng: np.random.Generator
 ) -> Float[np.ndarray, "shapes starts landmarks 2"]:
@@ -75,8 +81,12 @@ def training_starts(
     drawn = drawn + np.float32(config.start_pull) * (mean - drawn)
     tail, scale, angle, x, y = rng.standard_normal((5, len(shapes), starts, 1), np.float32)
     stray = config.start_shift * np.exp(_SHIFT_TAIL * tail)
+    # The pull has taken most of the data's own rotation out of the starts.
+    rotation = config.start_rotation and max(
+        config.start_rotation, config.start_pull * _tilt(shapes, mean)
+    )
     points = drawn[..., 0] + 1j * drawn[..., 1]
     centre = points.mean(axis=2, keepdims=True)
-    similarity = np.exp(stray * scale + 1j * config.start_rotation * angle)
+    similarity = np.exp(stray * scale + 1j * rotation * angle)
     points = centre + (points - centre) * similarity + stray * (x + 1j * y)
     return np.stack([points.real, points.imag], axis=-1).astype(np.float32)

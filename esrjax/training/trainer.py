@@ -1,40 +1,38 @@
 """From a dataset to a model."""
 
+import hashlib
 import logging
-from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
+from pathlib import Path
 
 import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from esrjax.cascade.framing import BoxSource
+from esrjax.cascade.framing import Framing
 from esrjax.cascade.model import Model
 from esrjax.cascade.origin import Origin
+from esrjax.cascade.stage import Stage
 from esrjax.data.dataset import Dataset
 from esrjax.errors import InputError
 from esrjax.faces.schemes import face_scheme
-from esrjax.locating import with_boxes
-from esrjax.metrics import Normaliser, mean_error, usual_normaliser
-from esrjax.training import preparation
-from esrjax.training.cascade import held_out_fits, host_rng, initialise, train_stages
+from esrjax.files import PathLike, check_output
+from esrjax.locating import BoxChoice, with_boxes
+from esrjax.model_file import save
+from esrjax.training import cluster, preparation
+from esrjax.training.augmentation import with_varied_copies
+from esrjax.training.cascade import Progress, Run, host_rng
+from esrjax.training.checkpoints import Checkpoints
 from esrjax.training.confidence import fit_confidence
 from esrjax.training.config import Config
+from esrjax.training.memory import check_memory
 from esrjax.training.mirroring import choose_mirror, with_mirror_images
-from esrjax.training.validation import hold_out, source_photos
+from esrjax.training.preparation import Examples
+from esrjax.training.validation import hold_out, photo_keys, source_photos
 
 logger = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Progress:
-    """The state of training after `stage` of `stages`. The error needs held-out photos."""
-
-    stage: int
-    stages: int
-    validation_error: float | None
-    normaliser: Normaliser
 
 
 def train(
@@ -42,65 +40,128 @@ def train(
     config: Config | None = None,
     *,
     key: PRNGKeyArray,
-    boxes: BoxSource | None = None,
+    boxes: BoxChoice | None = None,
     terms: str = "",
     on_stage: Callable[[Progress], None] | None = None,
+    out: PathLike | None = None,
 ) -> Model:
-    """Train a model. On a CPU, the same data, config and key give the same model.
+    """Train a model on all of JAX's devices. On a CPU, one key gives one model.
 
     `boxes` says how to frame the objects. It defaults to the given boxes; without those, to the
     detector for faces and to the whole image otherwise. `terms` are the conditions of use, which
     the model and every copy of it carry. `on_stage` is told of each finished stage.
+
+    With `out`, the model is saved there, and a run that was interrupted goes on from its last
+    stage, which is kept beside it meanwhile.
     """
     config = (config or Config()).checked()
-    rng = host_rng(key)
+    if out is not None:
+        check_output(Path(out), force=True)
     data = preparation.labelled(data)
     scheme = face_scheme(preparation.typical_shape(data))
     source = boxes or preparation.default_box_source(data)
-    data = with_boxes(data, source)
-    framing = preparation.choose_framing(data, config, source)
-    examples, decoys, fingerprints = preparation.cut_examples(data, framing, rng)
+    own = with_boxes(cluster.share_of(data), source)
+    framing = preparation.choose_framing(own, config, "given" if source == "landmarks" else source)
+    doubled = config.mirror or (config.mirror is None and scheme)
+    check_memory(len(data) * (2 if doubled else 1), data.landmarks, framing, config)
+    config = preparation.adapted(config, framing)
 
-    photos = source_photos(data, fingerprints)
-    held = hold_out(photos, config.validation, rng)
-    if not data.known[~held].any(axis=0).all():
-        raise InputError("a landmark is labelled only in held-out photos. Set validation to 0.")
-    training, held_out = examples[~held], examples[held]
-    mirror = choose_mirror(training, photos[~held], framing, config, key=key)
+    split = split_data(own, framing, config, key=key)
+    run = Run.start(split.training, split.held_out, framing, config, key)
+    stages: list[Stage] = []
+    checkpoints = None
+    if out is not None:
+        seed = int(host_rng(key).integers(2**62))
+        identity = {
+            "data": split.digest,
+            "settings": asdict(config),
+            "seed": seed,
+            "devices": run.mesh.size,
+        }
+        checkpoints = Checkpoints(Path(f"{out}.checkpoint"), identity)
+        if checkpoints.done:
+            stages, shapes = checkpoints.restore(run.stage_structure(), run.shapes)
+            run = replace(run, shapes=shapes)
+            logger.info("Resuming after stage %d.", len(stages))
+    for stage, run in run.stages(key, done=len(stages)):  # noqa: B020
+        stages.append(stage)
+        if checkpoints:
+            checkpoints.save(stages, run.shapes)
+        progress = run.progress(len(stages))
+        if on_stage:
+            on_stage(progress)
+
+    event = f"Trained by esrjax {version('esrjax')} on {split.summary}{run.progress(len(stages))}."
+    origin = Origin([event], terms, asdict(config), list(data.landmark_names), split.photos)
+    model = assemble(run, stages, split, origin, key=key)
+    if out is not None and checkpoints:
+        if cluster.is_leader():
+            save(model, out)
+        checkpoints.remove()
+    return model
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """This process's examples, and what all processes' come to."""
+
+    training: Examples
+    held_out: Examples
+    decoys: Examples
+    photos: str
+    digest: str
+    summary: str
+
+
+def split_data(data: Dataset, framing: Framing, config: Config, *, key: PRNGKeyArray) -> Split:
+    """Cut the crops, hold out whole photos, and only then augment the rest."""
+    examples, decoys, fingerprints = preparation.cut_examples(data, framing, host_rng(key, 2))
+    keys = cluster.joined(photo_keys(data, fingerprints))
+    photos, truth = source_photos(keys), cluster.joined(examples.truth)
+    all_held = hold_out(photos, config.validation, host_rng(key, 3))
+    if np.isnan(truth[~all_held]).all(axis=0).any():
+        raise InputError(
+            "a landmark is labelled in no photo that is trained on. Set validation to 0."
+        )
+    held = cluster.own_part(all_held, len(data))
+    training = examples[~held]
+    own_photos = cluster.own_part(photos, len(data))[~held]
+    mirror = choose_mirror(training, own_photos, framing, config, key=key)
     if mirror is not None:
         training = with_mirror_images(training, mirror)
+    least = config.least_images // jax.process_count()
     summary = (
-        f"{(~held).sum():,} records{'' if mirror is None else ' and their mirror images'}, "
-        f"with {held.sum():,} held out"
+        f"{(~all_held).sum():,} records{'' if mirror is None else ' and their mirror images'}, "
+        f"with {all_held.sum():,} held out"
     )
     logger.info("Training on %s.", summary)
-
-    samples, shapes, starts = initialise(training, held_out, framing, config, rng)
-    stages, error, normaliser = [], None, usual_normaliser(scheme)
-    for stage, moved in train_stages(samples, shapes, config, key=key):
-        stages.append(jax.device_get(stage))
-        if held.any():
-            error = mean_error(held_out_fits(moved, len(held_out), config), held_out.truth, scheme)
-        if on_stage:
-            on_stage(Progress(len(stages), config.stages, error, normaliser))
-
-    if error is not None:
-        summary += f"; validation error {error:.2f}% ({normaliser})"
-    origin = Origin(
-        history=[f"Trained by esrjax {version('esrjax')} on {summary}."],
-        terms=terms,
-        config=asdict(config),
-        landmark_names=list(data.landmark_names),
-        photos=" ".join(sorted({photo for photo, out in zip(fingerprints, held) if not out})),
+    if jax.process_count() > 1:
+        logger.info("This process holds %d of the %d records.", len(data), len(truth))
+    digest = hashlib.sha256("".join(keys[:, 1]).encode() + truth.tobytes() + all_held.tobytes())
+    return Split(
+        with_varied_copies(training, framing, least, host_rng(key, 4)),
+        examples[held],
+        decoys,
+        " ".join(np.unique(keys[~all_held, 1])),
+        digest.hexdigest(),
+        summary,
     )
+
+
+def assemble(
+    run: Run, stages: Sequence[Stage], split: Split, origin: Origin, *, key: PRNGKeyArray
+) -> Model:
+    """The model of some stages, with a confidence head."""
     model = Model(
-        mean_shape=samples.mean_shape,
-        starts=starts,  # type: ignore[arg-type]
+        mean_shape=run.samples.mean_shape,
+        starts=run.test_starts,  # type: ignore[arg-type]
         stages=jax.tree.map(lambda *arrays: np.stack(arrays), *stages),
         confidence=None,  # type: ignore[arg-type]
         origin_bytes=origin.to_bytes(),  # type: ignore[arg-type]
-        framing=framing,
-        channels=samples.channels,
-        default_starts=config.test_starts,
+        framing=run.samples.framing,
+        channels=run.samples.channels,
+        default_starts=run.config.test_starts,
     )
-    return fit_confidence(jax.device_put(model), training, held_out, decoys, rng)
+    model = jax.device_put(model)
+    head = fit_confidence(model, split.training, split.held_out, split.decoys, host_rng(key, 5))
+    return replace(model, confidence=jax.device_put(cluster.leaders(head)))

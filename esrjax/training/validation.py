@@ -16,20 +16,25 @@ _FEWEST_PHOTOS = 10
 _FEWEST_HELD_OUT = 3
 
 
-def source_photos(data: Dataset, fingerprints: Sequence[str]) -> np.ndarray:
-    """A number for each record, shared by those with the same pixels or the same photo's name."""
-    from scipy.sparse import coo_array, csgraph
-
+def photo_keys(data: Dataset, fingerprints: Sequence[str]) -> np.ndarray:
+    """For each record, the name of its photo and the hash of its pixels."""
     names = [
         str(image.parent / _FACE_NUMBER.sub("", image.stem, 1)) if isinstance(image, Path) else own
         for image, own in zip(data.images, fingerprints)
     ]
-    files = Counter(name for name, _ in set(zip(names, fingerprints)))
-    most = min(_MOST_FACES, max(2, len(data) // 5))
-    names = [own if files[name] > most else name for name, own in zip(names, fingerprints)]
-    keys, nodes = np.unique([*names, *fingerprints], return_inverse=True)
+    return np.array([names, fingerprints]).T
+
+
+def source_photos(keys: np.ndarray) -> np.ndarray:
+    """A number for each record, shared by those with the same pixels or the same photo's name."""
+    from scipy.sparse import coo_array, csgraph
+
+    files = Counter(np.unique(keys, axis=0)[:, 0])
+    most = min(_MOST_FACES, max(2, len(keys) // 5))
+    names = [own if files[name] > most else name for name, own in keys]
+    distinct, nodes = np.unique([*names, *keys[:, 1]], return_inverse=True)
     by_name, by_pixels = nodes.reshape(2, -1)
-    links = coo_array((np.ones(len(data)), (by_name, by_pixels)), shape=(len(keys), len(keys)))
+    links = coo_array((np.ones(len(keys)), (by_name, by_pixels)), shape=(len(distinct),) * 2)
     groups = csgraph.connected_components(links, directed=False)[1][by_pixels]
     # Numbered by first appearance, so that the split does not depend on where the files lie.
     _, first, group = np.unique(groups, return_index=True, return_inverse=True)

@@ -75,7 +75,7 @@ def test_each_class_stops_by_its_own_change():
 def test_the_best_start_is_kept():
     def loss(starts, key):
         settings = nmf.Settings(rank=3, starts=starts, iterations=5)
-        return inmf.objective(inmf.fit(SAMPLES, settings, key=key), settings)
+        return float(inmf.objective(inmf.fit(SAMPLES, settings, key=key), settings))
 
     singles = [loss(1, key) for key in jax.random.split(KEY, 6)]
     assert loss(6, KEY) == pytest.approx(min(singles), rel=1e-4) and np.ptp(singles) > 1e-3
@@ -86,7 +86,9 @@ def test_grad_works_with_a_fixed_count():
         settings = nmf.Settings(rank=3, iterations=10, tolerance=None, tightness=tightness)
         return inmf.fit(SAMPLES, settings, 5, key=KEY).codes[:5].var(axis=0).sum()
 
-    assert jax.grad(spread)(0.3) == pytest.approx((spread(0.31) - spread(0.29)) / 0.02, rel=0.02)
+    assert jax.grad(spread)(0.3) == pytest.approx(
+        float(spread(0.31) - spread(0.29)) / 0.02, rel=0.02
+    )
     fitted = jax.grad(lambda x: plain.fit(x, 2, key=KEY, iterations=5, tolerance=None).codes.sum())
     assert np.isfinite(fitted(SAMPLES)).all() and fitted(SAMPLES).any()
 

@@ -6,7 +6,7 @@ import numpy as np
 import esrjax
 from esrjax.training import preparation
 from esrjax.training.boosting import draw_ferns
-from esrjax.training.cascade import initialise
+from esrjax.training.cascade import Run
 from esrjax.training.shapes import donors, mean_shape, representative_shapes
 from tests.helpers import PAPER, distance
 from tests.training import reference
@@ -22,7 +22,8 @@ def test_a_stage_learns_what_the_reference_learns(shapes):
     rng, data, key = np.random.default_rng(0), shapes[:30], jax.random.key(1)
     framing = preparation.choose_framing(data, PAPER, "given")
     examples, _, _ = preparation.cut_examples(data, framing, rng)
-    samples, starts, _ = initialise(examples, examples[:0], framing, PAPER, rng)
+    run = Run.start(examples, examples[:0], framing, PAPER, key)
+    samples, starts = run.samples, run.shapes
     stage, moved = jax.jit(esrjax.train_stage)(samples, starts, PAPER, 0.5, key=key)
 
     draws = draw_ferns(samples.mean_shape, np.zeros((14, 2)), PAPER, key=jax.random.fold_in(key, 2))

@@ -11,9 +11,9 @@ import esrjax
 from esrjax.cascade.probes import Picture
 from esrjax.model_file import to_bytes
 from esrjax.training import preparation
-from esrjax.training.cascade import initialise
+from esrjax.training.cascade import Run
 from esrjax.training.mirroring import choose_mirror
-from esrjax.training.validation import hold_out, source_photos
+from esrjax.training.validation import hold_out, photo_keys, source_photos
 from tests.helpers import TINY, compilations, distance, same_arrays
 from tests.synthetic import generated_shapes
 
@@ -29,7 +29,8 @@ def examples_of(data, config=TINY):
 def start(shapes):
     examples, framing = examples_of(shapes[:40])
     config = TINY.replace(least_samples=0)
-    return initialise(examples[:36], examples[36:], framing, config, np.random.default_rng(0))[:2]
+    run = Run.start(examples[:36], examples[36:], framing, config, KEY)
+    return run.samples, run.shapes
 
 
 @pytest.mark.parametrize("kind", ["model", "dense_model", "sparse_model"])
@@ -103,7 +104,7 @@ def test_the_faces_of_one_photo_stay_together():
     names = ["afw_17_1", "afw_17_2", "afw_17_2_mirror", "copy", "other"]
     names += [f"image_{i:04}" for i in range(20)] + [f"frame_{i}" for i in range(1, 41)]
     data = esrjax.Dataset([Path(f"{name}.jpg") for name in names], np.zeros((65, 1, 2)))
-    photos = source_photos(data, ["a", "b", "c", "a", *map(str, range(61))])
+    photos = source_photos(photo_keys(data, ["a", "b", "c", "a", *map(str, range(61))]))
     assert len(set(photos[:4])) == 1
     assert len(set(photos)) == 62
     for seed in range(10):

@@ -5,6 +5,7 @@ Points are 1-based. Several faces in a photo are `NAME_1.pts`, `NAME_2.pts` and 
 
 import logging
 import re
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -13,11 +14,14 @@ from esrjax.data.box_table import read_box_table
 from esrjax.data.boxes import Box, around, centres
 from esrjax.data.dataset import Dataset
 from esrjax.data.images import is_image
-from esrjax.data.paths import ImageFinder
-from esrjax.data.text import read_points, read_text
+from esrjax.data.paths import ImageFinder, output_stems
+from esrjax.data.text import as_text_cell, read_points, read_text, table_bytes, written
 from esrjax.errors import InputError, blaming, listed
+from esrjax.files import prepare_folder, write_atomically
 
 logger = logging.getLogger(__name__)
+
+HOLDS = frozenset({"boxes"})
 
 
 def read_shape(path: Path) -> np.ndarray:
@@ -82,3 +86,32 @@ def _boxes(
         offsets = centres(np.array(by_image[image])) - centres(around(shape))
         chosen.append(by_image[image][np.linalg.norm(offsets, axis=1).argmin()])
     return chosen
+
+
+def write(data: Dataset, folder: Path, *, force: bool, inputs: list[Path]) -> None:
+    stems, faces = output_stems(list(dict.fromkeys(data.paths))), Counter(data.paths)
+    contents: dict[str, bytes | Path] = {}
+    rows, seen = [["image", "left", "top", "right", "bottom"]], Counter[Path]()
+    for index, image in enumerate(data.paths):
+        seen[image] += 1
+        stem = f"{stems[image]}_{seen[image]}" if faces[image] > 1 else stems[image]
+        if faces[image] > 1 and stem in stems.values():
+            raise InputError(f"{stem}.pts would seem to be of another image. Rename {image.name}.")
+        lines = "".join(
+            f"{written(x, 'nan')} {written(y, 'nan')}\n" for x, y in data.points[index] + 1
+        )
+        contents[f"{stem}.pts"] = (
+            f"version: 1\nn_points: {data.landmarks}\n{{\n{lines}}}\n".encode()
+        )
+        copy = folder / f"{stems[image]}{image.suffix}"
+        if not image.is_file():
+            raise InputError(f"{image}: there is no such image file.")
+        if not (copy.exists() and copy.samefile(image)):
+            contents[copy.name] = image
+        if data.boxes is not None:
+            rows.append([as_text_cell(copy.name), *map(written, data.boxes[index])])
+    if data.boxes is not None:
+        contents["boxes.csv"] = table_bytes(rows)
+    paths = prepare_folder(folder, contents, force=force, inputs=[*inputs, *faces])
+    for path, content in zip(paths, contents.values()):
+        write_atomically(path, content.read_bytes() if isinstance(content, Path) else content)

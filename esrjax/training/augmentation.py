@@ -1,0 +1,36 @@
+"""More images out of few."""
+
+import cv2
+import numpy as np
+
+from esrjax.cascade.framing import Framing
+from esrjax.data.crops import resample
+from esrjax.training.preparation import Examples
+
+_MOST_COPIES = 10
+_STRETCH = 0.04
+_TURN = 0.1
+_GAMMA = 0.25
+
+
+def with_varied_copies(
+    examples: Examples, framing: Framing, least: int, rng: np.random.Generator
+) -> Examples:
+    """Add stretched, turned and relit copies, until there are about `least` images."""
+    copies = min(least // len(examples), _MOST_COPIES) - 1
+    if copies < 1:
+        return examples
+    varied = examples[np.tile(np.arange(len(examples)), copies)]
+    for crop, truth in zip(varied.crops, varied.truth):
+        turn = rng.normal(0, _TURN) * np.array([[0, -1], [1, 0]])
+        matrix = np.eye(2) + turn + rng.normal(0, _STRETCH, (2, 2))
+        truth[:] = truth @ np.linalg.inv(matrix).T
+        warped = resample(
+            crop,
+            np.c_[matrix, framing.centre - matrix @ framing.centre],
+            framing.width,
+            framing.height,
+        )
+        curve = 255 * np.linspace(0, 1, 256) ** np.exp(rng.normal(0, _GAMMA))
+        crop[:] = cv2.LUT(warped, curve.round().astype(np.uint8))
+    return examples + varied

@@ -1,0 +1,98 @@
+"""Saving a run after each stage, so that it can go on after an interruption."""
+
+import json
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+
+from esrjax.cascade.stage import Stage
+from esrjax.errors import InputError
+from esrjax.files import write_atomically
+from esrjax.training.cluster import is_leader
+from esrjax.training.stage import Shapes
+
+VERSION = 1
+_MARKER = "esrjax-checkpoint.json"
+_STEPS = "stages"
+
+
+def _everyone_waits() -> None:
+    if jax.process_count() > 1:
+        multihost_utils.sync_global_devices("esrjax checkpoint")
+
+
+class Checkpoints:
+    """A folder that belongs to one run. Several processes must all see the same folder.
+
+    `identity` is whatever decides the result; a folder with another is refused.
+    """
+
+    def __init__(self, folder: Path, identity: dict[str, Any]) -> None:
+        import orbax.checkpoint as ocp
+
+        self.folder = folder
+        self._claim({"version": VERSION, **json.loads(json.dumps(identity))})
+        self._args = ocp.args
+        self._manager = ocp.CheckpointManager(
+            (folder / _STEPS).resolve(),
+            options=ocp.CheckpointManagerOptions(
+                max_to_keep=1, cleanup_tmp_directories=True, enable_async_checkpointing=False
+            ),
+        )
+
+    def _claim(self, identity: dict[str, Any]) -> None:
+        marker = self.folder / _MARKER
+        cure = "Run the command that made it, or delete it to start afresh."
+        if marker.is_file():
+            theirs = json.loads(marker.read_bytes())
+            if other := [name for name in identity if theirs.get(name) != identity[name]]:
+                raise InputError(
+                    f"{self.folder} is of a run with other {' and '.join(other)}. {cure}"
+                )
+        elif self.folder.exists() and (self.folder.is_file() or any(self.folder.glob("[!.]*"))):
+            raise InputError(f"{self.folder} exists and is not a checkpoint. Move it away.")
+        _everyone_waits()
+        if is_leader():
+            self.folder.mkdir(parents=True, exist_ok=True)
+            write_atomically(marker, json.dumps(identity).encode())
+        _everyone_waits()
+
+    @property
+    def done(self) -> int:
+        """The number of stages that are saved."""
+        return self._manager.latest_step() or 0
+
+    def save(self, stages: Sequence[Stage], shapes: Shapes) -> None:
+        stacked = [np.stack(arrays) for arrays in zip(*map(jax.tree.leaves, stages))]
+        state = {"shapes": shapes, "stages": stacked}
+        self._manager.save(len(stages), args=self._args.StandardSave(state))
+
+    def restore(self, stage: Stage, shapes: Shapes) -> tuple[list[Stage], Shapes]:
+        """The finished stages and the shapes after them. The arguments give their structure."""
+        done = self.done
+        arrays, structure = jax.tree.flatten(stage)
+        like = {"shapes": shapes, "stages": [np.empty((done, *a.shape), a.dtype) for a in arrays]}
+        try:
+            state = self._manager.restore(done, args=self._args.StandardRestore(like))
+        except Exception as error:  # The storage layer raises many kinds, some of them bare.
+            raise InputError(f"{self.folder} is damaged. Delete it to start afresh.") from error
+        return [jax.tree.unflatten(structure, parts) for parts in zip(*state["stages"])], state[
+            "shapes"
+        ]
+
+    def remove(self) -> None:
+        """Delete what this made, and the folder if that leaves it empty."""
+        self._manager.close()
+        _everyone_waits()
+        if is_leader():
+            # One rename ends the checkpoint, so that an interruption cannot leave half of one.
+            shutil.rmtree(finished := self.folder / ".finished", ignore_errors=True)
+            shutil.rmtree((self.folder / _STEPS).rename(finished))
+            (self.folder / _MARKER).unlink()
+            if not any(self.folder.iterdir()):
+                self.folder.rmdir()

@@ -1,0 +1,35 @@
+"""Refusing, at the start, a job that cannot fit."""
+
+import jax
+import psutil
+
+from esrjax.cascade.framing import Framing
+from esrjax.errors import InputError
+from esrjax.training.cascade import starts_per_image
+from esrjax.training.config import Config
+
+
+def available_bytes() -> int:
+    """What this process's devices can still hold."""
+    limits = [(device.memory_stats() or {}).get("bytes_limit") for device in jax.local_devices()]
+    return sum(filter(None, limits)) or psutil.virtual_memory().available
+
+
+def check_memory(images: int, landmarks: int, framing: Framing, config: Config) -> None:
+    """Raise if training on so many images, mirrored ones included, would run out of memory."""
+    own, coordinates = images // jax.process_count(), 2 * landmarks
+    samples = own * starts_per_image(images, config)
+    width = (
+        coordinates if config.leaves == "dense" else min(config.rank or coordinates, coordinates)
+    )
+    leaves = config.stages * config.ferns_per_stage * 2**config.depth
+    needs = {
+        "box_pixels": 3 * own * framing.height * framing.width,
+        "starts_per_image or probes": 4 * samples * (3 * config.probes + 9 * coordinates),
+        "ferns_per_stage or depth": 3 * leaves * width * (4 if config.leaves == "dense" else 1),
+    }
+    if (total := sum(needs.values())) > (available := available_bytes()):
+        raise InputError(
+            f"this job needs about {total / 1e9:.1f} GB, and {available / 1e9:.1f} GB are free. "
+            f"Lower {max(needs, key=needs.__getitem__)} (with --set), or use more machines."
+        )
