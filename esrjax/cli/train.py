@@ -53,7 +53,7 @@ def train(
     ] = None,
     force: Force = False,
 ) -> None:
-    """Train a landmark model. After an interruption, the same command goes on from where it was."""
+    """Train a landmark model. After an interruption, the same command resumes."""
     began = time.perf_counter()
     check_output(out, force=force, inputs=[base] if base else [])
     start_jax()

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from compress import principal_axes
+from compress import principal_axes, take
 from esrjax.cascade.channels import PLANES
 from esrjax.cascade.geometry import invert, turn
 from esrjax.cascade.linear import Linear
@@ -133,7 +133,7 @@ def fit_stage(
 
     count = config.probes
     pool = Pool(features[:, :count].T, mean[:count], covariance[:count, :count])
-    places = samples.mean_shape[probes.landmark] + probes.offset.T
+    places = take(samples.mean_shape, probes.landmark) + probes.offset.T
     draws = draw_ferns(
         samples.mean_shape / samples.extent,
         places / samples.extent,
