@@ -26,6 +26,16 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     return arguments
 
 
+def run_parts(description: str | None, *parts: Callable[[Path], None]) -> None:
+    """Run each part of a benchmark, or those that the command line names, on the data folder."""
+    named, arguments = {part.__name__: part for part in parts}, parser(description)
+    arguments.add_argument("--parts", nargs="+", default=list(named), choices=list(named))
+    options = arguments.parse_args()
+    print(hardware())
+    for name in options.parts:
+        named[name](options.data)
+
+
 def hardware() -> str:
     cpuinfo = Path("/proc/cpuinfo")
     lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []

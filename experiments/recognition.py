@@ -11,7 +11,7 @@ from pathlib import Path
 import face_sets
 import jax
 import numpy as np
-from common import hardware, parser, print_table, race, seconds
+from common import print_table, race, run_parts, seconds
 from sklearn import decomposition
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.exceptions import ConvergenceWarning
@@ -213,16 +213,6 @@ def scale(_: Path) -> None:
     print_table(["People", "Enrolling and the first query", "A later query", "Peak memory"], rows)
 
 
-def main() -> None:
-    parts = {part.__name__: part for part in (speed, accuracy, strangers, photos, scale)}
-    arguments = parser(__doc__)
-    arguments.add_argument("--parts", nargs="+", default=list(parts), choices=list(parts))
-    options = arguments.parse_args()
-    warnings.simplefilter("ignore", ConvergenceWarning)
-    print(hardware())
-    for name in options.parts:
-        parts[name](options.data)
-
-
 if __name__ == "__main__":
-    main()
+    warnings.simplefilter("ignore", ConvergenceWarning)
+    run_parts(__doc__, speed, accuracy, strangers, photos, scale)

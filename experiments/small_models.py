@@ -7,7 +7,7 @@ import dlib
 import dlib_peer
 import jax
 import numpy as np
-from common import hardware, parser, print_table, race
+from common import print_table, race, run_parts
 from scipy.stats import spearmanr
 from sklearn.linear_model import orthogonal_mp_gram
 from sklearn.metrics import roc_auc_score
@@ -22,6 +22,10 @@ from esrjax.model_file import to_bytes
 KEY = jax.random.key(0)
 
 
+def sets(data: Path) -> list[esrjax.Dataset]:
+    return [esrjax.load_dataset(data / "300w" / part) for part in ("train", "test")]
+
+
 def row(name: str, model: esrjax.Model, test: esrjax.Dataset) -> list[str]:
     return [
         name,
@@ -30,7 +34,8 @@ def row(name: str, model: esrjax.Model, test: esrjax.Dataset) -> list[str]:
     ]
 
 
-def sparse_training(training: esrjax.Dataset, test: esrjax.Dataset, _: Path) -> None:
+def sparse_training(data: Path) -> None:
+    training, test = sets(data)
     dense, sparse = (
         esrjax.train(training, esrjax.Config.preset("paper", leaves=leaves), key=KEY)
         for leaves in ("dense", "sparse")
@@ -59,9 +64,10 @@ def sparse_training(training: esrjax.Dataset, test: esrjax.Dataset, _: Path) -> 
     )
 
 
-def size_limits(training: esrjax.Dataset, test: esrjax.Dataset, _: Path) -> None:
+def size_limits(data: Path) -> None:
+    training, test = sets(data)
     rows = []
-    for preset, limits in {"default": [500], "fast": [300, 200, 150]}.items():
+    for preset, limits in {"default": [500], "fast": [300, 200]}.items():
         model = esrjax.train(training, esrjax.Config.preset(preset), key=KEY)
         for limit in limits:
             small, report = esrjax.compress(model, data=training, max_size=1000 * limit, key=KEY)
@@ -94,7 +100,8 @@ def confidence(model: esrjax.Model, test: esrjax.Dataset) -> list[str]:
     return [f"{min(aucs):.4f}", f"{spearmanr(scored.errors, scored.result.confidence)[0]:.2f}"]
 
 
-def bundled(_: esrjax.Dataset, test: esrjax.Dataset, data: Path) -> None:
+def bundled(data: Path) -> None:
+    _, test = sets(data)
     model, detected = esrjax.pretrained(), with_boxes(test, "detector")
     cases = {
         "given boxes": test,
@@ -129,16 +136,5 @@ def bundled(_: esrjax.Dataset, test: esrjax.Dataset, data: Path) -> None:
     )
 
 
-def main() -> None:
-    parts = {part.__name__: part for part in (bundled, sparse_training, size_limits)}
-    arguments = parser(__doc__)
-    arguments.add_argument("--parts", nargs="+", default=list(parts), choices=list(parts))
-    options = arguments.parse_args()
-    training, test = (esrjax.load_dataset(options.data / "300w" / s) for s in ("train", "test"))
-    print(hardware())
-    for name in options.parts:
-        parts[name](training, test, options.data)
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, bundled, sparse_training, size_limits)

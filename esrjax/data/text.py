@@ -17,6 +17,7 @@ MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none"})
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE | re.ASCII)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 _TITLE_LINES = 30
+_SUMMARIES = ("total", "totals", "grandtotal", "sum", "mean", "average")
 
 
 def read_bytes(path: Path) -> bytes:
@@ -147,6 +148,8 @@ def _rows(
         if len(row) < named or any(row[len(header) :]):
             raise InputError(f"line {line} has {len(row)} cells, but the header has {named}.")
         rows.append((line, row))
+    while rows and column_key(rows[-1][1][0]) in _SUMMARIES:
+        rows.pop()
     return rows
 
 

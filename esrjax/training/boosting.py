@@ -52,7 +52,7 @@ def draw_ferns(
     projection_key, uniform_key = jax.random.split(key)
     size = (config.ferns_per_stage, config.depth)
     uniform = jax.random.uniform(uniform_key, (size[0], size[1] + 1), jnp.float32)
-    centres = landmarks[(uniform[:, 0] * len(landmarks)).astype(jnp.int32)]
+    centres = take(landmarks, uniform[:, 0] * len(landmarks))
 
     def nearness(places: Array) -> Array:
         squared = jnp.sum((centres[:, None] - places[None]) ** 2, axis=2)

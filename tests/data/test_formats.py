@@ -162,7 +162,7 @@ def test_a_bad_tps_record_is_named(folder, old, new, message):
 @pytest.mark.parametrize(
     "text",
     [
-        "id,X1,Y1,X2,Y2\nshape000.png,1,2.5,3,4\n",
+        "id,X1,Y1,X2,Y2\nshape000.png,1,2.5,3,4\nTotal,1,2.5,3,4\n",
         "Wings 2026\n\nFile;y10;x10;index;x9;y9\r\nshape000;4;3;0;1;2,5\r\n;;;;;\r\n",
         "image\tnose_x\tNose Y\teyeX\teyeY\nshape000.png\t1\t2.5\t3\t4\n",
     ],

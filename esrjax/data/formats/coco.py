@@ -35,13 +35,13 @@ def read(path: Path, *, category: str | None = None) -> Dataset:
 def _dataset(document: dict[str, Any], path: Path, wanted: str | None) -> Dataset:
     category = _category(document, wanted)
     names = [str(name) for name in category["keypoints"]]
-    files = {image["id"]: image["file_name"] for image in document["images"]}
+    files = {str(image["id"]): image["file_name"] for image in document["images"]}
     if len(files) < len(document["images"]):
         raise InputError("two images have the same id.")
     records = [
         a
         for a in document["annotations"]
-        if a["category_id"] == category["id"] and not a.get("iscrowd")
+        if str(a["category_id"]) == str(category["id"]) and not int(a.get("iscrowd") or 0)
     ]
     if left_out := len(document["annotations"]) - len(records):
         logger.warning("Left out %d annotations of crowds or of other categories.", left_out)
@@ -49,11 +49,11 @@ def _dataset(document: dict[str, Any], path: Path, wanted: str | None) -> Datase
     images, points, labels, notes = [], [], [], []
     for index, record in enumerate(records):
         label = f"annotation {record.get('id', index)}"
-        if record["image_id"] not in files:
+        if str(record["image_id"]) not in files:
             raise InputError(
                 f"{label} is of the image {record['image_id']!r}, which is not listed."
             )
-        images.append(find(files[record["image_id"]]))
+        images.append(find(files[str(record["image_id"])]))
         labels.append(f"{label} ({images[-1].name})")
         values = np.array(record.get("keypoints") or [0] * 3 * len(names), float)
         if values.shape != (3 * len(names),) or not np.isin(values[2::3], (0, 1, 2)).all():
@@ -78,8 +78,8 @@ def _dataset(document: dict[str, Any], path: Path, wanted: str | None) -> Datase
 
 
 def _category(document: dict[str, Any], wanted: str | None) -> dict[str, Any]:
-    used = {annotation["category_id"] for annotation in document["annotations"]}
-    choices = [c for c in document["categories"] if c.get("keypoints") and c["id"] in used]
+    used = {str(annotation["category_id"]) for annotation in document["annotations"]}
+    choices = [c for c in document["categories"] if c.get("keypoints") and str(c["id"]) in used]
     chosen = [c for c in choices if wanted is None or str(wanted) in (c.get("name"), str(c["id"]))]
     if len(chosen) != 1:
         options = listed((str(c.get("name", c["id"])) for c in choices), 20) or "none"

@@ -1,0 +1,85 @@
+"""Training, alignment, OMP and INMF on JAX's default device, beside the time to move their bytes.
+
+A floor is the bytes that a job must read at the least, over the bandwidth of a plain copy.
+"""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import face_sets
+import jax
+import numpy as np
+from common import print_table, run_parts, seconds
+
+import compress
+import esrjax
+import nmf
+from esrjax.compilation import compile_for_crops, map_crops
+from esrjax.training import preparation
+from esrjax.training.cascade import Run
+from esrjax.training.trainer import split_data
+
+KEY = jax.random.key(0)
+
+
+def timed(job: Callable[[], object]) -> tuple[float, float]:
+    """The seconds of compilation, and of a run after it."""
+    first, *later = (seconds(lambda: jax.block_until_ready(job())) for _ in range(3))
+    return max(first - min(later), 0), min(later)
+
+
+def everything(data: Path) -> None:
+    block, add_one = jax.numpy.ones(2**27, "f4"), jax.jit(lambda x: x + 1)
+    bandwidth = 2 * block.nbytes / timed(lambda: add_one(block))[1]
+
+    faces, config = esrjax.load_dataset(data / "300w/train"), esrjax.Config()
+    framing = preparation.choose_framing(faces, config, "given")
+    split = split_data(faces, framing, config, key=KEY)
+    run = Run.start(split.training, split.held_out, framing, config, KEY)
+    samples, blocks = (
+        np.prod(run.shapes.shape[:2]),
+        config.ferns_per_stage // config.ferns_per_block,
+    )
+    # The features once for the covariance and once a block; the residuals twice a fern.
+    floats = config.probes * (1 + blocks) + 2 * config.rank * config.ferns_per_stage
+    training_bytes = config.stages * (run.samples.crops.nbytes + 4 * samples * floats)
+
+    model, images = esrjax.pretrained(), [esrjax.read_image(path) for path in faces.images]
+    crops = jax.device_put(
+        np.array([esrjax.crop(model, *pair).pixels for pair in zip(images, faces.boxes)] * 4)
+    )
+    predict = compile_for_crops(lambda m, x: map_crops(lambda one: esrjax.predict(m, one), x))
+
+    leaves = jax.random.normal(KEY, (16_000, 136))
+    atoms = compress.sample_dictionary(leaves, 512, key=KEY)
+    pixels, labels = face_sets.load(data, "pie")
+    features = esrjax.face_features(pixels)
+    jobs = {
+        "The stages of `default`": (
+            lambda: [stage for stage, _ in run.stages(KEY)],
+            training_bytes,
+        ),
+        f"`predict`, {len(crops):,} crops on the device": (
+            lambda: predict(model, crops),
+            crops.nbytes,
+        ),
+        f"`align_batch`, {len(images):,} images": (
+            lambda: esrjax.align_batch(model, images, faces.boxes),
+            crops.nbytes / 4,
+        ),
+        "OMP of 16,000 leaves": (lambda: compress.omp(leaves, atoms, 5), 5 * leaves.nbytes),
+        "INMF of PIE": (
+            lambda: nmf.add_samples({}, features, labels, key=KEY),
+            2 * nmf.Settings().iterations * features.nbytes,
+        ),
+    }
+    rows = [
+        [name, *(f"{t:.3f} s" for t in timed(job)), f"{size / bandwidth:.4f} s"]
+        for name, (job, size) in jobs.items()
+    ]
+    print(f"{jax.devices()[0].device_kind}: a copy moves {bandwidth / 1e9:.0f} GB a second")
+    print_table(["", "Compilation", "Time", "Floor"], rows)
+
+
+if __name__ == "__main__":
+    run_parts(__doc__, everything)
