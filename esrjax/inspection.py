@@ -48,8 +48,10 @@ def problems(data: Dataset) -> dict[str, list[str]]:
         for key in (pixels, *same_points):
             seen[key].append(index)
     found |= _odd_shapes(data)
-    if not found["unreadable"] and seems_upside_down(data):
-        found["upside_down"] = ["the points fit the images better with y reversed: see --y-up"]
+    if seems_upside_down(data):
+        found["upside_down"] = [
+            "the points fit the images better with y reversed (for CSV, see --y-up)"
+        ]
     return found
 
 
@@ -106,7 +108,10 @@ def seems_upside_down(data: Dataset) -> bool:
     labelled = np.flatnonzero(data.known.sum(axis=1) >= 3)
     ratios = []
     for index in labelled[:: max(1, len(labelled) // _SAMPLE)][:_SAMPLE]:
-        image = grey(load(data.images[index]))
+        try:
+            image = grey(load(data.images[index]))
+        except InputError:
+            continue  # Whoever needs the image will report it.
         small = cv2.resize(image, (256, 256), interpolation=cv2.INTER_AREA).astype(np.float32)
         edges = cv2.GaussianBlur(np.hypot(*np.gradient(small)), (0, 0), 1.5)
         points = data.points[index][data.known[index]]

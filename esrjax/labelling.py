@@ -45,6 +45,8 @@ def to_predict(model: Model, data: Dataset) -> tuple[list[Path], dict[Path, list
     records = _open_records(data)
     if kept := len(data) - sum(map(len, records.values())):
         logger.info("Keeping the landmarks of the %d records that have them.", kept)
+    elif data.known.any():
+        logger.info("Every record has landmarks, so all are predicted anew.")
     if data.boxes is not None and model.framing.boxes != "image":
         return list(records), {p: list(map(tuple, data.boxes[own])) for p, own in records.items()}
     for first, *others in data.records_by_photo:
@@ -63,13 +65,11 @@ def filled_in(model: Model, data: Dataset, results: Sequence[PhotoResult]) -> Da
     if data.landmarks:
         data = in_order_of(model, data)
         points[:] = data.points
-    for indices in records.values():
-        points[indices] = np.nan
     for result in results:
         found, indices = result.alignment, records[result.photo]
         if len(found.points) != len(indices):
             logger.warning(
-                "%s shows %d faces, so it is left blank.", result.photo, len(found.points)
+                "%s shows %d faces, so it is left as it was.", result.photo, len(found.points)
             )
             continue
         points[indices] = found.points

@@ -58,8 +58,12 @@ def area_under_curve(errors: np.ndarray, limit: float) -> float:
     return float(np.maximum(1 - errors / limit, 0).mean())
 
 
-def mean_error(predicted: Shapes, truth: Shapes, scheme: Scheme | None) -> float:
-    """The mean over records of the usual error, for shapes in box units."""
+def usual_errors(predicted: Shapes, truth: Shapes, scheme: Scheme | None) -> np.ndarray:
+    """Each record's error by the usual normaliser, for shapes in box units."""
     unit_box = np.array([[0.0, 0.0, 1.0, 1.0]])
     errors = landmark_errors(predicted, truth, unit_box, usual_normaliser(scheme), scheme)
-    return float(known_mean(known_mean(errors, axis=1), axis=0))
+    return known_mean(errors, axis=1)
+
+
+def mean_error(predicted: Shapes, truth: Shapes, scheme: Scheme | None) -> float:
+    return float(known_mean(usual_errors(predicted, truth, scheme), axis=0))

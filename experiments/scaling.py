@@ -74,7 +74,8 @@ def processes(data: Path) -> None:
             process.wait()
         subprocess.run(command(training, "--out", killed), check=True)
         print(
-            f"Killed {kills} times and resumed. The same file: {killed.read_bytes() == one.read_bytes()}"
+            f"Killed {kills} times and resumed. "
+            f"The same file: {killed.read_bytes() == one.read_bytes()}"
         )
 
 

@@ -54,7 +54,7 @@ def align(
     if crops and not face_scheme(loaded.mean_shape):
         raise InputError("--crops needs a model of the 68 landmarks of a face.")
     if listings:
-        data = esrjax.load_dataset(listings[0], category=category, y_up=y_up)
+        data = common.open_data(listings[0], category, y_up)
         photos, given = to_predict(loaded, data)
     else:
         photos = images_in(paths)
@@ -62,11 +62,19 @@ def align(
         if box:
             given = {photo: [common.parse_box(box)] for photo in photos}
     inputs += photos
+    folders = {photo.parent.resolve() for photo in photos}
+    for folder in filter(None, (draw, crops)):
+        if folder.resolve() in folders:
+            raise InputError(f"{folder} is an input of this command. Write pictures elsewhere.")
+    if out and out.resolve() in folders and any(p.suffix.lower() == ".pts" for p in out.iterdir()):
+        raise InputError(f"{out} is an input, and holds labels. Write predictions elsewhere.")
     stems = output_stems(photos)
     if out:
         output_format(out, force=force, inputs=inputs)
     if draw:
         prepare_folder(draw, [f"{stem}.png" for stem in stems.values()], force=force, inputs=inputs)
+    if crops:
+        prepare_folder(crops, [f"{stem}.face1.png" for stem in stems.values()], force=force)
 
     results, failures, doubtful = [], 0, []
     for result in align_photos(loaded, photos, given, smallest=smallest, starts=starts):
@@ -92,6 +100,9 @@ def align(
         say(f"Worth checking, least confident first: {listed(names, most=20)}.")
     if out and any(len(result.boxes) for result in results):
         labelled = as_dataset(loaded, results) if data is None else filled_in(loaded, data, results)
+        if out.suffix.lower() not in (".tps", ".csv"):  # The others need every image.
+            failed = set(photos) - {result.photo for result in results}
+            labelled = labelled[[photo not in failed for photo in labelled.paths]]
         upward = y_up and out.suffix.lower() == ".csv"
         esrjax.save_dataset(labelled, out, y_up=upward, force=force, inputs=inputs)
     elif out:

@@ -119,7 +119,7 @@ def open_model(path: Path | None, starts: int | None = None) -> "Model":
 
 
 def open_data(path: Path, category: str | None, y_up: bool) -> "Dataset":
-    """Annotations to learn from or measure on. A CSV file cannot say which way its y runs."""
+    """Annotations, checked for the one thing that a CSV file cannot say: which way y runs."""
     from esrjax.data.formats import FILE_FORMATS, load_dataset, table
     from esrjax.inspection import seems_upside_down
 
@@ -128,7 +128,7 @@ def open_data(path: Path, category: str | None, y_up: bool) -> "Dataset":
         raise InputError(
             f"{path}: the points fit the images far better with y reversed. "
             f"{'Leave out' if y_up else 'Pass'} --y-up. If they are right as they are, "
-            "convert the file to another format."
+            "use the Python functions, which do not check."
         )
     return data
 

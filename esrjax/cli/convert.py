@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 import esrjax
-from esrjax.cli.common import Category, DataPath, Force, YUp, dataset_files, say
+from esrjax.cli.common import Category, DataPath, Force, YUp, dataset_files, open_data, say
 
 
 def convert(
@@ -16,7 +16,7 @@ def convert(
     force: Force = False,
 ) -> None:
     """Write annotations in another format."""
-    dataset = esrjax.load_dataset(data, category=category, y_up=y_up)
+    dataset = open_data(data, category, y_up)
     esrjax.save_dataset(
         dataset, out, y_up=out_y_up, force=force, inputs=dataset_files(data, dataset)
     )

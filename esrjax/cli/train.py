@@ -76,9 +76,8 @@ def train(
         else:
             esrjax.train(dataset, config, out=out, **shared)
     if jax.process_index() == 0:
-        say(
-            f"Wrote {out} ({shown_size(out.stat().st_size)}) in {time.perf_counter() - began:.0f} s."
-        )
+        took = time.perf_counter() - began
+        say(f"Wrote {out} ({shown_size(out.stat().st_size)}) in {took:.0f} s.")
 
 
 def _join(coordinator: str | None, processes: int | None, process_id: int | None) -> None:

@@ -40,7 +40,7 @@ def choose_faces(photos: list[np.ndarray], enrolled: np.ndarray | None) -> list[
             scores = background().embed(faces) @ background().template(np.concatenate(others))
         if len(faces) == 1:
             odd = count > 0 and scores[0] < background().threshold(1, count, _ODD_RATE)
-            return Choice(0, "stored, but the face is unlike this person's others" if odd else "")
+            return Choice(0, "the face is unlike this person's others" if odd else "")
         second, best = np.sort(scores)[-2:]
         if others and best > max(
             second + _CLEAR_LEAD, background().threshold(len(faces), count, _BYSTANDER_RATE)

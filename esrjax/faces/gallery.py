@@ -72,10 +72,11 @@ class Gallery:
         """Store a person's face from each photo: in its box, all of it if `cropped`, or detected.
 
         A photo that is unreadable, or where it is not clear which face is meant, is refused with
-        a warning. If all are, that is an error.
+        a warning. If all are, that is an error. A box corrects the face taken from that photo.
         """
         if not isinstance(name, str) or not name.strip():
             raise InputError(f"a name is text that is not blank, not {name!r}.")
+        boxes = None if boxes is None else list(boxes)
         photos, refused = self._read_photos(_as_list(images), boxes, cropped)
         enrolled = None
         if self.path.exists() and self.path.stat().st_size:
@@ -95,7 +96,7 @@ class Gallery:
             raise InputError("\n".join([f"no photo of {name!r} could be used.", *refused]))
         for reason in refused:
             logger.warning("Not enrolled: %s", reason)
-        added = self._store(name, chosen)
+        added = self._store(name, chosen, correct=any(box is not None for box in boxes or ()))
         return Enrolment(added, len(chosen) - added, tuple(refused))
 
     def identify(
@@ -167,11 +168,11 @@ class Gallery:
                 refused.append(str(error))
         return photos, refused
 
-    def _store(self, name: str, faces: list[tuple[str, np.ndarray]]) -> int:
+    def _store(self, name: str, faces: list[tuple[str, np.ndarray]], *, correct: bool) -> int:
         with transaction(self.path, create=True) as store:
             self._bring_up_to_date(store)
             name, (_, before) = store.spelling(name) or name, store.state()
-            added = sum(store.add_face(name, *face) for face in faces)
+            added = sum(store.add_face(name, *face, correct=correct) for face in faces)
             if not added:
                 return 0
             factors, after = self._learn(store, name), store.mark_changed(self._recipe)

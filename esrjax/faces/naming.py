@@ -32,12 +32,6 @@ def _folder(photo: Path) -> Path:
     return Path(os.path.abspath(photo)).parent  # noqa: PTH100 (a link keeps its own name)
 
 
-def _is_of(words: frozenset[str], folder: str) -> bool:
-    """Whether a file's name fits its folder's, as `ada` does `Ada Lovelace`."""
-    own = _words(folder)
-    return bool(own) and (words <= own or own <= words)
-
-
 def people_of(
     photos: Sequence[Path], source: NameSource | None, loose: Sequence[Path] = ()
 ) -> dict[str, list[Path]]:
@@ -56,8 +50,13 @@ def people_of(
                 f"several folders are called {name!r}: {listed(map(str, sorted(folders)))}. "
                 "If they hold one person, pass --names-from folder."
             )
-        named = {words: p for p in own if (words := _words(p.stem)) and not _is_of(words, name)}
-        if len(named) > 1 or set(named.values()) & set(loose):
+        named = {
+            words: p
+            for p in own
+            if (words := _words(p.stem)) and not (set() < _words(name) <= words)
+        }
+        unlike_folder = {p for words, p in named.items() if not words <= _words(name)}
+        if len(named) > 1 or unlike_folder & set(loose):
             raise InputError(
                 f"{listed(p.name for p in named.values())} in the folder {name!r} may be "
                 "named after other people. "

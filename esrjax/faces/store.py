@@ -89,15 +89,18 @@ class Store:
             portraits[photo] = portrait
         return portraits
 
-    def add_face(self, name: str, photo: str, portrait: np.ndarray) -> bool:
-        """False if the person has a face from that photo already."""
+    def add_face(
+        self, name: str, photo: str, portrait: np.ndarray, *, correct: bool = False
+    ) -> bool:
+        """False if the person has a face from that photo already, and it is not to be corrected."""
         self._run(
             "INSERT OR IGNORE INTO people (key, name) VALUES (?, ?)", (_key(name), _encoded(name))
         )
-        query = """INSERT OR IGNORE INTO faces (person, photo, portrait)
-            SELECT id, ?, ? FROM people WHERE key = ?"""
+        query = """INSERT INTO faces (person, photo, portrait) SELECT id, ?, ? FROM people
+            WHERE key = ? ON CONFLICT DO UPDATE SET portrait = excluded.portrait
+            WHERE ? AND portrait != excluded.portrait"""
         png = cv2.imencode(".png", portrait)[1].tobytes()
-        return bool(self._run(query, (photo, png, _key(name))).rowcount)
+        return bool(self._run(query, (photo, png, _key(name), correct)).rowcount)
 
     def put_factors(self, name: str, factors: Factors) -> None:
         (person,) = self._run("SELECT id FROM people WHERE key = ?", (_key(name),)).fetchone()

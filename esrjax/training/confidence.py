@@ -16,14 +16,15 @@ from esrjax.cascade.framing import Framing
 from esrjax.cascade.model import Model
 from esrjax.cascade.prediction import look_at, run_stages
 from esrjax.compilation import compile_for_crops, map_crops, map_in_chunks
-from esrjax.metrics import known_mean
+from esrjax.faces.schemes import face_scheme
+from esrjax.metrics import known_mean, usual_errors
 from esrjax.training.preparation import Examples
 from esrjax.training.shapes import extent
 
-_MOST_FITS = 2000
+_MOST_FITS = 2500
 _LOST = 0.12  # A fit this far off, in object sizes, has not found the object.
-_PENALTY = 1000.0
-_STEP_GAIN = 20.0  # The few step sizes say more than any probe, and are penalised less.
+_PENALTY = 1.0  # For each fit.
+_STEP_GAIN = 10.0  # The few step sizes say more than any probe, and are penalised less.
 _LEAST_SCATTER = 0.25
 
 
@@ -44,7 +45,11 @@ def fit_confidence(
     errors = errors / extent(np.asarray(model.mean_shape))
     reference = np.arange(len(held_out) or len(training))
     found = errors < max(_LOST, 2 * np.median(errors[reference]))
-    log_errors = np.log(np.where(found, errors, 1) + 1e-4)
+    # Closeness is in the measure that `evaluate` uses, which is stricter on a turned face.
+    scheme = face_scheme(model.mean_shape)
+    usual = usual_errors(shapes, examples.truth, scheme)
+    found &= np.isfinite(usual)
+    log_errors = np.log(np.where(found, usual, 100) + 0.01)
 
     learns = np.arange(len(examples)) >= len(held_out)
     targets = np.stack([found, log_errors], axis=1).astype(np.float32)
@@ -125,7 +130,7 @@ def _regress(
 
     def normal_matrix(parameters: Any) -> Any:
         (fitted,) = pull_back(scores(parameters) * counted)
-        return jax.tree.map(lambda fit, own: fit + _PENALTY * own, fitted, parameters)
+        return jax.tree.map(lambda fit, own: fit + _PENALTY * len(values) * own, fitted, parameters)
 
     (wanted,) = pull_back((targets - level[None]) * counted)
     solution, _ = jax.scipy.sparse.linalg.cg(normal_matrix, wanted, tol=1e-4, maxiter=100)

@@ -1,5 +1,6 @@
 """Adapting a trained model to a small new set."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -19,9 +20,13 @@ from esrjax.training.preparation import labelled
 from esrjax.training.stage import Shapes
 from esrjax.training.trainer import assemble, split_data
 
+logger = logging.getLogger(__name__)
+
 # The new stages are like late ones: they read sharp channels close to the landmarks.
 _FROM_PROGRESS = 0.6
 _MIXING = 0.5
+_RIDGE = 80.0
+_SHRINKAGE = 12_000.0
 
 
 def fine_tune(
@@ -30,12 +35,15 @@ def fine_tune(
     *,
     key: PRNGKeyArray,
     stages: int = 3,
-    validation: float = 0.05,
+    validation: float = 0.2,
     boxes: BoxChoice | None = None,
     terms: str = "",
     on_stage: Callable[[Progress], None] | None = None,
 ) -> Model:
-    """Add `stages` that mend what the model gets wrong on `data`. It keeps the model's terms."""
+    """Add up to `stages` that mend what the model gets wrong on `data`, and keep its terms.
+
+    Only as many are kept as lower the error on the photos held out.
+    """
     config = _config_of(model).replace(stages=stages, validation=validation).checked()
     if jax.process_count() > 1:
         raise InputError("fine-tuning runs in one process.")
@@ -46,18 +54,25 @@ def fine_tune(
     shapes = run.shapes
     for stage in old:
         shapes = _apply(stage, shapes, *feature_reader(run.mesh)(run.samples, shapes, stage.probes))
-    new = []
-    for stage, run in replace(run, shapes=shapes).stages(key, first_progress=_FROM_PROGRESS):  # noqa: B020
+    run, new = replace(run, shapes=shapes), []
+    reached = [run.progress(0)]
+    logger.info("Before fine-tuning%s.", reached[0])
+    for stage, after in run.stages(key, first_progress=_FROM_PROGRESS):
         new.append(_like(stage, old[0]))
+        reached.append(after.progress(len(new)))
         if on_stage:
-            on_stage(run.progress(len(new)))
+            on_stage(reached[-1])
+    best = min(reversed(reached), key=lambda progress: progress.validation_error or 0)
+    if not best.stage:
+        logger.warning("No new stage lowers the validation error, so the model is unchanged.")
+        return model
     origin = model.origin
     origin = replace(
         origin,
         terms=" ".join(filter(None, (origin.terms, terms))),
         photos=" ".join(sorted({*origin.photos.split(), *split.photos.split()})),
-    ).after(f"Fine-tuned on {split.summary}{run.progress(stages)}.")
-    return assemble(run, old + new, split, origin, key=key)
+    ).after(f"Fine-tuned on {split.summary}{best}.")
+    return assemble(run, old + new[: best.stage], split, origin, key=key)
 
 
 def _config_of(model: Model) -> Config:
@@ -76,6 +91,9 @@ def _config_of(model: Model) -> Config:
         ferns_per_stage=ferns,
         linear=linear is not None,
         least_samples=min(config.least_samples, 8000),
+        # A few images are soon learnt by heart, however many starts each has.
+        ridge=_RIDGE,
+        shrinkage=_SHRINKAGE,
         first_mixing=_MIXING,
         last_mixing=_MIXING,
     )

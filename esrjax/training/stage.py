@@ -27,7 +27,7 @@ Shapes = Float[Array, "images starts landmarks 2"]
 Scalar = float | Float[Array, ""]
 
 _SHARP_FROM = 0.55  # By this share of the cascade, probes have come down to the least blur.
-_DEFORMATION_RIDGE = 0.3
+_DEFORMATION_RIDGE = 0.43  # Against the probes' penalty.
 
 
 def train_stage(
@@ -192,7 +192,7 @@ def _ridge(
 ) -> Float[Array, "features rank"]:
     of_probes, of_shape = jnp.split(jnp.diag(covariance) + 1, [config.probes])
     penalty = jnp.concatenate(
-        [config.ridge * of_probes, jnp.full_like(of_shape, _DEFORMATION_RIDGE * of_shape.mean())]
+        [of_probes, jnp.full_like(of_shape, _DEFORMATION_RIDGE * of_shape.mean())]
     )
-    factor = jax.scipy.linalg.cho_factor(covariance + jnp.diag(penalty))
+    factor = jax.scipy.linalg.cho_factor(covariance + jnp.diag(config.ridge * penalty))
     return config.linear_rate * jax.scipy.linalg.cho_solve(factor, with_targets)

@@ -92,3 +92,17 @@ def test_imports_stay_light(code, absent):
     script = f"{code}; import sys; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not set(absent.split()) & set(loaded)
+
+
+def test_align_keeps_labels_and_does_the_readable_records(run, model_path, folder, tmp_path):
+    status, _, err = run("align", folder, "--model", model_path, "--out", folder, "--force")
+    assert status == 1 and "holds labels" in err
+    rows = "image,left,top,right,bottom,x0,y0,hidden\n"
+    rows += "shape000.png,19,19,77,77,,,no\ngone.png,19,19,77,77,,,\n"
+    columns = ",".join(f"x{n},y{n}" for n in range(7))
+    (folder / "a.csv").write_text(rows.replace("x0,y0", columns).replace(",,,", "," * 15))
+    status, _, err = run(
+        "align", folder / "a.csv", "--model", model_path, "--out", tmp_path / "a.json"
+    )
+    assert status == 1 and "gone.png" in err
+    assert esrjax.load_dataset(tmp_path / "a.json").known.tolist() == [[True] * 7]

@@ -74,6 +74,13 @@ def test_a_bystander_is_never_stored(gallery, face, stranger):
     assert {found.name for found in gallery.identify(group)} == {"Grace", "Doodle"}
 
 
+def test_a_box_corrects_the_face_taken_from_a_photo(gallery, face, stranger):
+    group = np.hstack([stranger, face])
+    gallery.enroll("Grace", group, boxes=[(35, 45, 135, 155)])
+    assert gallery.enroll("Grace", group, boxes=[(205, 45, 305, 145)]).added == 1
+    assert gallery.people() == {"Grace": 3} and gallery.identify(stranger)[0].name is None
+
+
 @pytest.mark.parametrize("name", ["'; DROP TABLE people; --", "a\0b\n", "李\udcff", "007"])
 def test_names_are_any_text(gallery, stranger, name):
     gallery.enroll(name, stranger)
@@ -156,7 +163,11 @@ def test_the_commands(run, face, stranger, tmp_path):
 def test_names_from_paths():
     sure = ["Ada L/ada_1.jpg", "Ada L/IMG_0042.jpg", "Ada L/3.pgm", "Ada L/beach.jpg", "Bo/a.jpg"]
     assert [len(own) for own in people_of(list(map(Path, sure)), None).values()] == [4, 1]
-    for doubtful in (["team/alice.jpg", "team/bob.jpg"], ["a/new/1.jpg", "b/new/1.jpg"]):
+    for doubtful in (
+        ["team/alice.jpg", "team/bob.jpg"],
+        ["al and bo/al.jpg", "al and bo/bo.jpg"],
+        ["a/new/1.jpg", "b/new/1.jpg"],
+    ):
         with pytest.raises(esrjax.InputError, match="--names-from"):
             people_of(list(map(Path, doubtful)), None)
 

@@ -68,3 +68,11 @@ def test_fine_tuning_learns_another_labelling(model, new_shapes, settings):
     tuned = esrjax.fine_tune(base, relabelled(generated_shapes(20, seed=2)), key=KEY)
     assert error(tuned, relabelled(new_shapes)) < 0.5 * error(base, relabelled(new_shapes))
     assert tuned.origin.terms == model.origin.terms and len(to_bytes(tuned)) > len(to_bytes(base))
+
+
+def test_fine_tuning_that_does_harm_is_not_kept(model):
+    data = generated_shapes(30, seed=2)
+    noisy = data.points + np.random.default_rng(0).normal(0, 1.5, data.points.shape)
+    test = generated_shapes(40, seed=1)
+    tuned = esrjax.fine_tune(model, replace(data, points=noisy), key=KEY)
+    assert error(tuned, test) < 1.1 * error(model, test)

@@ -126,7 +126,7 @@ def encode(data: Dataset, path: Path) -> bytes:
                 "iscrowd": 0,
                 "segmentation": [],
                 **({"bbox_is_stand_in": True} if data.boxes is None else {}),
-                **({"score": float(notes["confidence"])} if "confidence" in notes else {}),
+                **({"score": notes["confidence"]} if "confidence" in notes else {}),
             }
         )
     labels = {notes.get("label", "object") for notes in data.notes}

@@ -19,7 +19,7 @@ from esrjax.data.dataset import MAX_LANDMARKS, Dataset
 from esrjax.data.images import image_size
 from esrjax.data.paths import ImageFinder, relative_name
 from esrjax.data.text import read_bytes, written
-from esrjax.errors import InputError, blaming
+from esrjax.errors import InputError, blaming, listed
 
 logger = logging.getLogger(__name__)
 
@@ -51,6 +51,8 @@ def read(path: Path) -> Dataset:
             notes.append({"label": label} if (label := box.findtext("label")) else {})
     if ignored := len(all_boxes) - len(boxes):
         logger.warning("Left out %d boxes that %s marks as `ignore`.", ignored, path.name)
+    if bare := [i.get("file", "") for i in listing.iterfind("image") if i.find("box") is None]:
+        logger.warning("Left out for want of a box: %s.", listed(bare))
     declared = [_canonical(entry.get("name", "")) for entry in root.iterfind("landmarks/landmark")]
     names = _landmark_names(parts, labels, declared)
     points = [

@@ -112,6 +112,8 @@ def write(data: Dataset, folder: Path, *, force: bool, inputs: list[Path]) -> No
             rows.append([as_text_cell(copy.name), *map(written, data.boxes[index])])
     if data.boxes is not None:
         contents["boxes.csv"] = table_bytes(rows)
+    elif (folder / "boxes.csv").exists():
+        raise InputError(f"{folder / 'boxes.csv'} would not match these records. Move it away.")
     paths = prepare_folder(folder, contents, force=force, inputs=[*inputs, *faces])
     for path, content in zip(paths, contents.values()):
         write_atomically(path, content.read_bytes() if isinstance(content, Path) else content)

@@ -82,6 +82,9 @@ def read(path: Path, *, y_up: bool = False) -> Dataset:
 
 
 def _note_name(column: str) -> str:
+    """A column's name as a note. Other formats' structured notes keep their names to themselves."""
+    if column in ("hidden", "skeleton", "curves"):
+        return column.capitalize()
     return (
         column.upper() if column.upper() in ("ID", "SCALE", "COMMENT") else from_text_cell(column)
     )
