@@ -195,9 +195,14 @@ def scale(_: Path) -> None:
                     for photo in "abc":
                         store.add_face(person, photo, face)
                     store.put_factors(person, nmf.Factors(samples, np.eye(3), samples))
-            gallery = esrjax.Gallery(gallery.path)
-            ask = partial(gallery.identify, face, cropped=True)
-            first = seconds(lambda: (gallery.enroll("new", face.T, cropped=True), ask()))  # noqa: B023
+            times = []
+            for newcomer in "abcde":
+                gallery = esrjax.Gallery(gallery.path)
+                ask = partial(gallery.identify, face, cropped=True)
+                times.append(
+                    seconds(partial(gallery.enroll, newcomer, face, cropped=True)) + seconds(ask)
+                )
+            first = np.median(times)
             later = race({"later": ask})["later"]
             tracemalloc.start()
             esrjax.Gallery(gallery.path).identify(face, cropped=True)

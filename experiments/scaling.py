@@ -65,18 +65,16 @@ def processes(data: Path) -> None:
         errors = [esrjax.evaluate(esrjax.load(path), test).mean for path in (one, two)]
         print("Error with one process {:.3f}, with two {:.3f}".format(*errors))
 
-        kills = 0
-        for moment in np.random.default_rng(0).uniform(0.15, 0.3, 5) * took:
-            process = subprocess.Popen(command(training, "--out", killed))
-            time.sleep(moment)
-            kills += process.poll() is None
+        rng = np.random.default_rng(0)
+        for _ in range(5):
+            process = subprocess.Popen(command(training, "--out", killed), stderr=subprocess.PIPE)
+            stage = next(line for line in process.stderr if line.startswith(b"Stage"))
+            time.sleep(rng.uniform(0, took / 20))
             process.kill()
-            process.wait()
+            process.communicate()
+            print("Killed after", stage.decode().partition(",")[0])
         subprocess.run(command(training, "--out", killed), check=True)
-        print(
-            f"Killed {kills} times and resumed. "
-            f"The same file: {killed.read_bytes() == one.read_bytes()}"
-        )
+        print("The same file as an unbroken run's:", killed.read_bytes() == one.read_bytes())
 
 
 if __name__ == "__main__":

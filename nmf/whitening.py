@@ -11,14 +11,14 @@ from nmf.classes import Classes, Factors
 
 # With more features than this and fewer rows, the inverse is too large to be worth keeping.
 _MOST_FEATURES = 2048
+_CLASSES_AT_ONCE = 256
 
 
 def _variation(factors: list[Factors], features: int) -> np.ndarray:
     return np.concatenate([np.empty((0, features)), *(own.variation for own in factors)])
 
 
-def _inverse_of_gram(rows: np.ndarray, ridge: float) -> np.ndarray:
-    gram = rows.T @ rows
+def _inverse(gram: np.ndarray, ridge: float) -> np.ndarray:
     gram.flat[:: len(gram) + 1] += ridge
     return scipy.linalg.cho_solve(scipy.linalg.cho_factor(gram), np.eye(len(gram)))
 
@@ -36,11 +36,16 @@ class Whitening:
     @classmethod
     def of(cls, classes: Classes, ridge: float) -> Self:
         means = np.array([own.mean for own in classes.values()], np.float64)
-        rows = _variation(list(classes.values()), means.shape[1])
-        if means.shape[1] > max(_MOST_FEATURES, len(rows)):
-            whitened = (means - means @ rows.T @ _inverse_of_gram(rows.T, ridge) @ rows) / ridge
+        factors, features = list(classes.values()), means.shape[1]
+        if features > max(_MOST_FEATURES, sum(len(own.bases) for own in factors)):
+            rows = _variation(factors, features)
+            whitened = (means - means @ rows.T @ _inverse(rows @ rows.T, ridge) @ rows) / ridge
             return cls(dict(classes), ridge, means, whitened, None)
-        inverse = _inverse_of_gram(rows, ridge)
+        scatter = np.zeros((features, features))
+        for first in range(0, len(factors), _CLASSES_AT_ONCE):
+            rows = _variation(factors[first : first + _CLASSES_AT_ONCE], features)
+            scatter += rows.T @ rows
+        inverse = _inverse(scatter, ridge)
         return cls(dict(classes), ridge, means, means @ inverse, inverse)
 
     def updated(self, classes: Classes, ridge: float) -> Self:

@@ -107,7 +107,7 @@ def _given_coding(model: Model, method: str, size: int | None, detail: int | Non
         rank, bits = 32 if size is None else size, 4 if detail is None else detail
         if rank < 1 or not 2 <= bits <= 16:
             raise InputError("rank must be at least 1, and bits from 2 to 16.")
-        linear = model.stages.linear and min(rank, model.stages.linear.codes.shape[1])
+        linear = min(rank, model.stages.linear.codes.shape[1]) if model.stages.linear else None
         return Coding("pca", min(rank, _full_rank(model)), bits, linear)
     _, depth, ferns = model.stages.ferns.threshold.shape
     # In a small model, the paper's 512 atoms would outweigh the leaves.
