@@ -22,9 +22,10 @@ def sample_dictionary(
 ) -> Float[Array, "atoms width"]:
     """Draw `atoms` of the signals without replacement and scale them to unit length.
 
-    Zero signals are drawn last. Where signals run out, the remaining atoms are zero.
+    A signal's chance goes by its energy, as large signals matter most to code well. Where
+    signals run out, the remaining atoms are zero.
     """
-    priority = jax.random.uniform(key, signals.shape[:1]) + jnp.any(signals != 0, axis=1)
+    priority = jnp.log(jnp.sum(signals**2, axis=1)) + jax.random.gumbel(key, signals.shape[:1])
     _, drawn = jax.lax.top_k(priority, min(atoms, len(signals)))
     return jnp.pad(_unit_rows(signals[drawn]), ((0, atoms - len(drawn)), (0, 0)))
 

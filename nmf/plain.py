@@ -18,7 +18,7 @@ Samples = Float[Array, "samples features"]
 Bases = Float[Array, "rank features"]
 Codes = Float[Array, "samples rank"]
 
-DEFAULT_TOLERANCE = 0.1
+DEFAULT_TOLERANCE = 0.06
 _CHECK_EVERY = 10
 _WARM_UP = 40  # Random factors pass a plateau, where they explain only the mean.
 _MOST_CHANGE = 1.2

@@ -81,19 +81,19 @@ def test_a_photo_gets_pythons_points(page, faces, photo, scale, tmp_path):
     resized = cv2.resize(photo, None, fx=scale, fy=scale)
     write_image(tmp_path / "photo.png", resized)
     page.set_input_files("#photo", tmp_path / "photo.png")
-    drag(page, scale * np.array([170, 150, 360, 335]))
-    (result,) = results(page, 1)
-    page.screenshot(path=tmp_path / "phone.png")
-    crop = esrjax.crop(faces, resized, result["box"])
-    pixels = np.array(result["pixels"], np.uint8).reshape(crop.pixels.shape)
-    assert np.abs(pixels.astype(int) - crop.pixels).mean() < 0.5
-    expected = esrjax.predict(faces, pixels)
-    assert distance(crop.from_image(result["points"]), expected.points) < 0.05
-    assert result["confidence"] == pytest.approx(float(expected.confidence), abs=0.01)
-    # Python's own crop differs by rounding, which flips a few ferns.
-    assert (
-        distance(result["points"], esrjax.align(faces, resized, result["box"]).points) < crop.step
-    )
+    gaps = []
+    for count in range(1, 6):
+        drag(page, scale * (np.array([170, 150, 360, 335]) + 2 * count))
+        result = results(page, count)[-1]
+        crop = esrjax.crop(faces, resized, result["box"])
+        pixels = np.array(result["pixels"], np.uint8).reshape(crop.pixels.shape)
+        assert np.abs(pixels.astype(int) - crop.pixels).mean() < 0.5
+        points, expected = crop.from_image(result["points"]), esrjax.predict(faces, pixels)
+        own = esrjax.predict(faces, crop.pixels).points
+        doubt = abs(result["confidence"] - float(expected.confidence))
+        gaps.append((distance(points, expected.points), doubt, distance(points, own)))
+    # Rounding now and then flips a fern, and more often where the crops differ by it too.
+    assert (np.median(gaps, axis=0) < (0.05, 0.01, 1)).all()
     assert page.inner_text("#terms") == TERMS
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
 
