@@ -49,7 +49,9 @@ def test_omp_matches_scikit_learn():
     codes = np.zeros((600, 50))
     np.put_along_axis(codes, np.asarray(indices), np.asarray(coefficients), axis=1)
     np.testing.assert_allclose(
-        codes, orthogonal_mp(ATOMS.T, SIGNALS.T, n_nonzero_coefs=5).T, atol=1e-4
+        codes,
+        orthogonal_mp(ATOMS.T.astype(float), SIGNALS.T.astype(float), n_nonzero_coefs=5).T,
+        atol=1e-4,
     )
 
 
