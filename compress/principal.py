@@ -4,7 +4,9 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Real
+
+from compress.scaling import near_one
 
 
 def principal_axes(
@@ -17,7 +19,7 @@ def principal_axes(
 
 @partial(jax.jit, static_argnames="rank")
 def pca(
-    signals: Float[Array, "signals width"], *, rank: int | None = None, energy: float | None = None
+    signals: Real[Array, "signals width"], *, rank: int | None = None, energy: float | None = None
 ) -> Float[Array, "rank width"]:
     """An orthonormal basis for `signals`; their codes are `signals @ basis.T`.
 
@@ -31,6 +33,7 @@ def pca(
     """
     if rank is not None and rank < 1:
         raise ValueError(f"rank must be at least 1, not {rank}")
+    signals, _ = near_one(signals)
     axes, energies = principal_axes(jnp.matmul(signals.T, signals, precision="highest"))
     if energy is not None:
         kept_before = jnp.cumsum(energies) - energies

@@ -76,7 +76,7 @@ def round_to_codes(
         step = jnp.maximum(jnp.abs(group).max() / top, 1e-30)
         if bits < 8:  # Finer codes gain nothing from clipping.
             steps = step * _RANGES_TRIED
-            losses = jax.vmap(lambda step: jnp.sum((codes(step) * step - group) ** 2))(steps)
+            losses = jax.vmap(lambda step: jnp.sum(((codes(step) * step - group) / steps[0]) ** 2))(steps)
             step = steps[losses.argmin()]
         return codes(step), step
 

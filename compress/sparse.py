@@ -4,7 +4,9 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray, Real
+
+from compress.scaling import near_one
 
 # An atom with less than this share of its energy outside the chosen ones' span adds nothing.
 _DEPENDENT = 1e-6
@@ -18,14 +20,16 @@ def _unit_rows(rows: Float[Array, "n width"]) -> Float[Array, "n width"]:
 
 @partial(jax.jit, static_argnames="atoms")
 def sample_dictionary(
-    signals: Float[Array, "signals width"], atoms: int, *, key: PRNGKeyArray
+    signals: Real[Array, "signals width"], atoms: int, *, key: PRNGKeyArray
 ) -> Float[Array, "atoms width"]:
     """Draw `atoms` of the signals without replacement and scale them to unit length.
 
     A signal's chance goes by its energy, as large signals matter most to code well. Where
     signals run out, the remaining atoms are zero.
     """
-    priority = jnp.log(jnp.sum(signals**2, axis=1)) + jax.random.gumbel(key, signals.shape[:1])
+    signals, scale = near_one(signals, axis=1)
+    log_energy = jnp.log(jnp.sum(signals**2, axis=1)) + 2 * jnp.log(scale[:, 0])
+    priority = log_energy + jax.random.gumbel(key, log_energy.shape, jnp.float32)
     _, drawn = jax.lax.top_k(priority, min(atoms, len(signals)))
     return jnp.pad(_unit_rows(signals[drawn]), ((0, atoms - len(drawn)), (0, 0)))
 
@@ -39,7 +43,7 @@ def first_largest(scores: Float[Array, " n"]) -> Int[Array, ""]:
 
 @partial(jax.jit, static_argnames="sparsity")
 def omp(
-    signals: Float[Array, "signals width"], dictionary: Float[Array, "atoms width"], sparsity: int
+    signals: Real[Array, "signals width"], dictionary: Real[Array, "atoms width"], sparsity: int
 ) -> tuple[Int[Array, "signals sparsity"], Float[Array, "signals sparsity"]]:
     """Code each signal by `sparsity` atoms: orthogonal matching pursuit (Tropp and Gilbert 2007).
 
@@ -53,6 +57,9 @@ def omp(
     """
     if not 1 <= sparsity <= len(dictionary):
         raise ValueError(f"sparsity must be between 1 and {len(dictionary)}, not {sparsity}")
+    (signals, signal_scale), (dictionary, atom_scale) = (
+        near_one(rows, axis=1) for rows in (signals, dictionary)
+    )
     directions = jax.lax.stop_gradient(_unit_rows(dictionary))
 
     def code(signal: Array) -> tuple[Array, Array]:
@@ -76,4 +83,5 @@ def omp(
         return jnp.stack(indices), coefficients
 
     with jax.default_matmul_precision("highest"):
-        return jax.lax.map(code, signals, batch_size=_SIGNALS_AT_ONCE)
+        indices, coefficients = jax.lax.map(code, signals, batch_size=_SIGNALS_AT_ONCE)
+    return indices, coefficients * signal_scale / atom_scale[indices, 0]

@@ -93,3 +93,30 @@ def test_tables_sum_their_rows(encode):
         table.sum_rows(rows), table.dense()[np.arange(75), rows].sum(0), atol=1e-4
     )
     assert np.linalg.norm(table.dense() - values) < 0.15 * np.linalg.norm(values)
+
+
+WHOLE = np.random.default_rng(0).integers(0, 256, (12, 5))
+
+
+@pytest.mark.parametrize(
+    "signals",
+    [WHOLE.astype(kind) for kind in ("u1", "i4", "f2")]
+    + [np.float32(WHOLE * scale) for scale in (1e-30, 1e-20, 1e20, 1e30)],
+)
+def test_neither_type_nor_scale_matters(signals):
+    plain, key = np.float32(WHOLE), jax.random.key(0)
+    scale = float(signals.max()) / plain.max()
+    axis = np.linalg.svd(WHOLE)[2][0]
+    np.testing.assert_allclose(np.abs(compress.pca(signals, rank=1)[0]), np.abs(axis), atol=1e-4)
+    atoms = compress.sample_dictionary(plain, 6, key=key)
+    np.testing.assert_allclose(compress.sample_dictionary(signals, 6, key=key), atoms, atol=1e-5)
+
+    indices, expected = compress.omp(plain[:4], plain[4:], 2)
+    for dictionary, gain in ((plain[4:], scale), (signals[4:], 1)):
+        chosen, coefficients = compress.omp(signals[:4], dictionary, 2)
+        np.testing.assert_array_equal(chosen, indices)
+        np.testing.assert_allclose(np.float64(coefficients) / gain, expected, rtol=1e-3)
+    if scale > 1e-25:  # A step is at least 1e-30.
+        np.testing.assert_array_equal(
+            compress.quantise(signals[None], 3).words, compress.quantise(plain[None], 3).words
+        )
