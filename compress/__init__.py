@@ -6,6 +6,7 @@ from compress.quantisation import Quantised as Quantised
 from compress.quantisation import pack as pack
 from compress.quantisation import quantise as quantise
 from compress.quantisation import round_to_codes as round_to_codes
+from compress.quantisation import to_half as to_half
 from compress.quantisation import unpack as unpack
 from compress.quantisation import words_needed as words_needed
 from compress.sparse import first_largest as first_largest

@@ -6,7 +6,7 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, UInt32
+from jaxtyping import Array, Float, Float16, UInt32
 
 # Clipping a few large values buys a finer step for all the others.
 _RANGES_TRIED = np.linspace(1.0, 0.37, 8, dtype=np.float32)
@@ -29,6 +29,11 @@ class Quantised:
     def values(self) -> Float[Array, "groups rows width"]:
         """The numbers that the codes stand for."""
         return unpack(self.words, self.bits, self.width) * self.scale[..., None, None]
+
+
+def to_half(values: Float[Array, "..."]) -> Float16[Array, "..."]:
+    """Round to float16. After a plain cast, a GPU's compiler may keep using the exact values."""
+    return jax.lax.reduce_precision(values, exponent_bits=5, mantissa_bits=10).astype(jnp.float16)
 
 
 def words_needed(width: int, bits: int) -> int:
@@ -76,7 +81,9 @@ def round_to_codes(
         step = jnp.maximum(jnp.abs(group).max() / top, 1e-30)
         if bits < 8:  # Finer codes gain nothing from clipping.
             steps = step * _RANGES_TRIED
-            losses = jax.vmap(lambda step: jnp.sum(((codes(step) * step - group) / steps[0]) ** 2))(steps)
+            losses = jax.vmap(lambda step: jnp.sum(((codes(step) * step - group) / steps[0]) ** 2))(
+                steps
+            )
             step = steps[losses.argmin()]
         return codes(step), step
 

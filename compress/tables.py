@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Float16, Int, Int8, UInt16
 
-from compress.quantisation import Quantised, quantise, round_to_codes, unpack
+from compress.quantisation import Quantised, quantise, round_to_codes, to_half, unpack
 from compress.sparse import omp
 
 
@@ -62,7 +62,7 @@ class PcaTable:
     ) -> Self:
         """Project `values` on an orthonormal `basis`."""
         codes = jnp.matmul(values, basis.T, precision="highest")
-        return cls(quantise(codes, bits), basis.astype(jnp.float16))
+        return cls(quantise(codes, bits), to_half(basis))
 
     def sum_rows(self, rows: Int[Array, " groups"]) -> Float[Array, " width"]:
         # With the groups on the last axis, unpacking and summing both run along memory.
@@ -98,7 +98,7 @@ class SparseTable:
         atoms, coefficients = omp(values.reshape(-1, width), dictionary, sparsity)
         codes, scale = round_to_codes(coefficients.reshape(groups, rows, sparsity), bits=8)
         atoms = atoms.reshape(codes.shape).astype(jnp.uint16)
-        return cls(atoms, codes.astype(jnp.int8), scale, dictionary.astype(jnp.float16))
+        return cls(atoms, codes.astype(jnp.int8), scale, to_half(dictionary))
 
     def sum_rows(self, rows: Int[Array, " groups"]) -> Float[Array, " width"]:
         atoms = _pick(self.atoms, rows).astype(jnp.int32).ravel()

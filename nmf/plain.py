@@ -43,11 +43,12 @@ def init(samples: Samples, rank: int, *, key: PRNGKeyArray) -> State:
     check_samples(samples)
     count, features = samples.shape
     noise = jax.random.uniform(key, (count + features, rank), jnp.float32, 0.01, 2)
-    codes, bases = noise[:count] * samples.mean() / rank, noise[count:].T
+    codes, bases = noise[:count] * samples.mean(dtype=jnp.float32) / rank, noise[count:].T
     return State(codes, bases, codes, bases, jnp.int32(0))
 
 
 def _ahead(now: Array, before: Array, iteration: Array) -> Array:
+    iteration = jnp.float32(iteration)
     ratio = jnp.clip(now / (before + TINY), 1 / _MOST_CHANGE, _MOST_CHANGE)
     return now * jnp.exp(jnp.minimum(iteration / (iteration + 3), _MOST_MOMENTUM) * jnp.log(ratio))
 
@@ -61,6 +62,7 @@ def _better_codes(samples: Samples, codes: Codes, bases: Bases) -> Codes:
 @jax.default_matmul_precision("highest")
 def update(state: State, samples: Samples) -> State:
     """One step for the codes and one for the bases. Best on samples whose mean is near 1."""
+    samples = samples.astype(jnp.float32)
     codes = _better_codes(
         samples, _ahead(state.codes, state.last_codes, state.iteration), state.bases
     )
@@ -95,7 +97,8 @@ def fit(
 
 @partial(jax.jit, static_argnums=(1, 2))
 def _fit(samples: Samples, rank: int, limit: int, tolerance: Array | None, key: Array) -> State:
-    scale = jnp.where(samples.max() > 0, samples.max(), 1).astype(jnp.float32)
+    samples = samples.astype(jnp.float32)
+    scale = jnp.where(samples.max() > 0, samples.max(), 1)
     samples = samples / scale
     state = iterate(
         lambda state: update(state, samples),
@@ -113,7 +116,8 @@ def _fit(samples: Samples, rank: int, limit: int, tolerance: Array | None, key: 
 @jax.default_matmul_precision("highest")
 def encode(samples: Samples, bases: Bases, *, iterations: int = 40) -> Codes:
     """The codes that best explain each sample by fixed bases."""
-    scale = samples.max(axis=1, keepdims=True).astype(jnp.float32)
+    samples, bases = samples.astype(jnp.float32), bases.astype(jnp.float32)
+    scale = samples.max(axis=1, keepdims=True)
     samples = samples / jnp.where(scale > 0, scale, 1)
 
     def step(iteration: Array, pair: tuple[Codes, Codes]) -> tuple[Codes, Codes]:

@@ -1,3 +1,5 @@
+import os
+
 import jax
 import pytest
 from hypothesis import settings
@@ -7,6 +9,8 @@ from esrjax.demonstration import portrait
 from tests.helpers import PAPER, SHARED, TINY, write_pts_folder
 from tests.synthetic import generated_shapes
 
+# On a GPU, the first process would take most of the memory and leave none to those that it starts.
+os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 jax.config.update("jax_numpy_rank_promotion", "raise")
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")

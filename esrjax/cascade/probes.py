@@ -69,7 +69,7 @@ def _between_directions(pose: Pose) -> tuple[Int[Array, ""], Float[Array, " 2"]]
 
 def _turned(channel: Int[Array, " probes"]) -> Int[Array, "sectors 2 probes"]:
     """The two channels that stand for each probe's own in each sector. Grey does not turn."""
-    channel, plane = channel[None, None], jax.lax.rem(channel, PLANES)[None, None]
+    channel, plane = channel[None, None], jax.lax.rem(channel, np.int32(PLANES))[None, None]
     steps = np.arange(DIRECTIONS, dtype=np.int32)[:, None, None] + np.array([[0], [1]], np.int32)
     return jnp.where(
         plane < DIRECTIONS, channel - plane + ((plane + steps) & (DIRECTIONS - 1)), channel

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from compress import take
+from compress import take, to_half
 from esrjax.cascade.ferns import Ferns
 from esrjax.training.config import Config
 from esrjax.training.samples import Population
@@ -137,7 +137,7 @@ def boost(
 
     def fit_fern(residuals: Array, chosen: tuple[Array, Draws]) -> tuple[Array, tuple[Ferns, Any]]:
         pairs, drawn = chosen
-        fern = Ferns(pairs.astype(jnp.uint16), thresholds(pairs, drawn.thresholds).astype("f2"))
+        fern = Ferns(pairs.astype(jnp.uint16), to_half(thresholds(pairs, drawn.thresholds)))
         reached = fern.leaves(pool.values)
         leaves = fit_leaves(reached, residuals, population, config)
         codes, leaves = code((leaves @ basis * drawn.coordinate_weights[None]) @ basis.T)

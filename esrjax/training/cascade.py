@@ -46,8 +46,7 @@ class Progress:
 
 def host_rng(key: PRNGKeyArray, *purpose: int) -> np.random.Generator:
     """A generator for the choices that are made on the host, where JAX would only compile."""
-    words = key if key.dtype == np.uint32 else jax.random.key_data(key)
-    return np.random.default_rng([*np.asarray(words), *purpose])
+    return np.random.default_rng([*np.asarray(jax.random.key_data(key)), *purpose])
 
 
 def starts_per_image(images: int, config: Config) -> int:
@@ -131,7 +130,7 @@ class Run:
         samples, shapes, config = self.samples, self.shapes, self.config
         (prepare, fit), read = _compiled(self.mesh), feature_reader(self.mesh)
         for index in range(done, config.stages):
-            stage_key = np.asarray(jax.random.key_data(jax.random.fold_in(key, index)))
+            stage_key = jax.random.fold_in(key, index)
             progress = first_progress + (1 - first_progress) * index / max(config.stages - 1, 1)
             probes, shapes = prepare(samples, shapes, config, progress, stage_key)
             with ThreadPoolExecutor(1) as pool:

@@ -1,6 +1,7 @@
 """Saving a run after each stage, so that it can go on after an interruption."""
 
 import json
+import logging
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
@@ -26,6 +27,11 @@ def _everyone_waits() -> None:
         multihost_utils.sync_global_devices("esrjax checkpoint")
 
 
+def _is_news(record: logging.LogRecord) -> bool:
+    """At every save, orbax warns that it has no OCDBT parts to merge, though none were wanted."""
+    return "Skipping merge of OCDBT" not in record.getMessage()
+
+
 class Checkpoints:
     """A folder that belongs to one run. Several processes must all see the same folder.
 
@@ -35,11 +41,14 @@ class Checkpoints:
     def __init__(self, folder: Path, identity: dict[str, Any]) -> None:
         import orbax.checkpoint as ocp
 
+        logging.getLogger("absl").addFilter(_is_news)
         self.folder = folder
         self._claim({"version": VERSION, **json.loads(json.dumps(identity))})
         self._args = ocp.args
         self._manager = ocp.CheckpointManager(
             (folder / _STEPS).resolve(),
+            # OCDBT's parts are found by a pattern, which a path like `wings [2024]` spoils.
+            item_handlers=ocp.StandardCheckpointHandler(use_ocdbt=False),
             options=ocp.CheckpointManagerOptions(
                 max_to_keep=1, cleanup_tmp_directories=True, enable_async_checkpointing=False
             ),

@@ -91,6 +91,7 @@ def _observer() -> Any:
 
 
 @partial(jax.jit, static_argnums=(4, 5))
+@jax.default_matmul_precision("highest")
 def _regress(
     values: Float[Array, "fits clues"],
     leaves: Int[Array, "fits ferns"],
@@ -109,8 +110,18 @@ def _regress(
         weights = weights * gain[None]
         return ConfidenceHead(weights, DenseTable(table), 10 * bias - weights @ mean)
 
+    def gathered(table: Array) -> Array:
+        return jax.vmap(DenseTable(table).sum_rows)(leaves)
+
+    def masked(table: Array) -> Array:
+        reached = jax.nn.one_hot(leaves, leaf_count, dtype=table.dtype)
+        return jnp.sum(reached[..., None] * table[None], axis=(1, 2))
+
     def scores(parameters: tuple[Array, Array, Array]) -> Array:
-        return jax.vmap(head(parameters).scores)(values, leaves)
+        fitted = head(parameters)
+        # A gather's transpose is a scatter, whose order of adding varies on an accelerator.
+        of_leaves = jax.lax.platform_dependent(fitted.leaves.values, cpu=gathered, default=masked)
+        return values @ fitted.weights.T + of_leaves + fitted.bias[None]
 
     shapes = (2, values.shape[1]), (leaves.shape[1], leaf_count, 2), (2,)
     _, pull_back = jax.vjp(scores, tuple(jnp.zeros(shape, jnp.float32) for shape in shapes))

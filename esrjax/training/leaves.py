@@ -7,7 +7,7 @@ from typing import Any
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from compress import DenseTable, PcaTable, SparseTable, Table, quantise, sample_dictionary
+from compress import DenseTable, PcaTable, SparseTable, Table, quantise, sample_dictionary, to_half
 from esrjax.cascade.ferns import Ferns
 from esrjax.training.boosting import Coder
 from esrjax.training.config import Config
@@ -42,5 +42,5 @@ def boost_into_table(
         return (table.atoms[0], table.codes[0], table.scale[0]), table.dense()[0]
 
     ferns, (atoms, codes, scale), residuals = boost(sparse)
-    table = SparseTable(atoms, codes, scale, (dictionary @ basis).astype(jnp.float16))
+    table = SparseTable(atoms, codes, scale, to_half(dictionary @ basis))
     return ferns, table, residuals

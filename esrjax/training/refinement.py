@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from compress import DenseTable, PcaTable, SparseTable, Table, mix, pack, unpack
+from compress import DenseTable, PcaTable, SparseTable, Table, mix, pack, to_half, unpack
 from esrjax.cascade.model import Model
 from esrjax.cascade.stage import Stage, stacked
 from esrjax.training.cascade import Run, feature_reader
@@ -94,7 +94,7 @@ def _refine_stage(
 
     batches = jax.random.randint(key, (_STEPS, _BATCH), 0, len(features))
     ((codes, basis), _), _ = jax.lax.scan(step, (parameters, optimiser.init(parameters)), batches)
-    stage = replace(stage, leaves=to_table(jnp.round(rounded(codes)), basis.astype(jnp.float16)))
+    stage = replace(stage, leaves=to_table(jnp.round(rounded(codes)), to_half(basis)))
     return stage, move_all(shapes, respond(stage)[1], poses)
 
 

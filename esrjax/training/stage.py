@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from compress import principal_axes, take
+from compress import principal_axes, take, to_half
 from esrjax.cascade.channels import DIRECTIONS, PLANES
 from esrjax.cascade.geometry import invert, turn
 from esrjax.cascade.linear import Linear
@@ -118,7 +118,7 @@ def fit_stage(
     basis = jnp.eye(targets.shape[1], dtype=jnp.float32)
     if config.rank is not None:
         basis = principal_axes(population.mean_product(targets, targets))[0][: config.rank]
-        basis = basis.astype(jnp.float16).astype(jnp.float32)  # As it will be stored.
+        basis = to_half(basis).astype(jnp.float32)  # As it will be stored.
     residuals = targets = targets @ basis.T
 
     features = features.reshape(len(targets), -1)
@@ -178,7 +178,7 @@ def _draw_probes(samples: Samples, config: Config, progress: Scalar, key: PRNGKe
     if blurs := samples.channels.blurs:
         blur = (blurs - 1) * jnp.maximum(0, 1 - progress / _SHARP_FROM) + uniform[2]
         channel = PLANES * jnp.minimum(jnp.floor(blur), blurs - 1) + turns % DIRECTIONS
-    return Probes(landmark.astype(jnp.uint16), offset.astype(jnp.float16), channel.astype("u1"))
+    return Probes(landmark.astype(jnp.uint16), to_half(offset), channel.astype("u1"))
 
 
 def normalised_targets(

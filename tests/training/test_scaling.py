@@ -31,6 +31,7 @@ def interrupt_at(stage):
 
 
 def test_a_resumed_run_gives_the_same_model(model, shapes, tmp_path):
+    (tmp_path := tmp_path / "wings [2024] é%20#{a}").mkdir()
     train = partial(
         esrjax.train, shapes, TINY, key=KEY, terms="For tests only.", out=tmp_path / "m.esr"
     )
