@@ -6,6 +6,8 @@ Names are imported on first use, so that the command line starts without loading
 from importlib import import_module
 from typing import Any
 
+from esrjax import forking as _forking  # noqa: F401 (it must see every fork)
+
 _HOMES = {
     "Alignment": "alignment",
     "Config": "training.config",

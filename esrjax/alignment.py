@@ -19,6 +19,7 @@ from esrjax.data.boxes import BoxLike, box_in
 from esrjax.data.crops import Crop, cut
 from esrjax.data.images import ImageLike, load
 from esrjax.errors import InputError, blaming
+from esrjax.forking import refuse_in_forked_child
 from esrjax.immediate import Immediate
 from esrjax.locating import find_boxes
 
@@ -52,6 +53,7 @@ def align(
     The image is a grey or RGB array, or a path. Without a box, the model frames the image as it
     did in training, and there must be just one object in it.
     """
+    refuse_in_forked_child("aligning")
     pixels = load(image)
     if box is None:
         if len(boxes := find_boxes(model, pixels)) != 1:
@@ -109,6 +111,7 @@ def align_crops(model: Model, crops: Sequence[Crop], *, starts: int | None = Non
 def _align_each(
     model: Model, crops_of: Callable[[range], Sequence[Crop]], count: int, starts: int | None
 ) -> Alignment:
+    refuse_in_forked_child("aligning")
     if not count:
         return Alignment(np.empty((0, model.landmarks, 2)), np.empty(0))
     corners, steps = np.empty((count, 1), complex), np.empty((count, 1))

@@ -2,7 +2,7 @@
 
 import logging
 from dataclasses import replace
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from esrjax.cascade.framing import BoxSource
 from esrjax.cascade.model import Model
 from esrjax.data.boxes import around, centres, moved, overlaps, sizes, whole
 from esrjax.data.dataset import Dataset
-from esrjax.errors import InputError, listed
+from esrjax.errors import InputError, check_choice, listed
 from esrjax.faces.detection import detect_faces
 from esrjax.faces.schemes import face_scheme
 
@@ -60,7 +60,9 @@ def in_order_of(model: Model, data: Dataset) -> Dataset:
 def framed_for(model: Model, data: Dataset, source: BoxChoice | None = None) -> Dataset:
     """The records with the kind of box that the model was trained from, unless `source` differs."""
     given = model.framing.boxes == "given" and data.boxes is not None
-    return with_boxes(data, source or ("given" if given else own_box_source(model)))
+    if source is None:
+        source = "given" if given else own_box_source(model)
+    return with_boxes(data, source)
 
 
 def _refuse_several_objects(data: Dataset) -> None:
@@ -75,6 +77,7 @@ def _refuse_several_objects(data: Dataset) -> None:
 
 def with_boxes(data: Dataset, source: BoxChoice) -> Dataset:
     """The records with boxes from `source`, less any face that the detector misses."""
+    check_choice("boxes", source, (*get_args(BoxSource), "landmarks"))
     if source == "given":
         if data.boxes is None:
             raise InputError("the annotations have no boxes.")

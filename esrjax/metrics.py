@@ -1,12 +1,12 @@
 """Landmark error."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 from jaxtyping import Float
 
 from esrjax.data.boxes import sizes
-from esrjax.errors import InputError
+from esrjax.errors import InputError, check_choice
 from esrjax.faces.schemes import Scheme
 
 Normaliser = Literal["inter-pupil", "inter-ocular", "box", "pixels"]
@@ -39,10 +39,7 @@ def landmark_errors(
         return distances
     if normaliser == "box":
         return 100 * distances / sizes(boxes)[:, None]
-    if normaliser not in ("inter-pupil", "inter-ocular"):
-        raise InputError(
-            f"errors are inter-pupil, inter-ocular, box or pixels, not {normaliser!r}."
-        )
+    check_choice("the normaliser", normaliser, get_args(Normaliser))
     if scheme is None:
         raise InputError(f"{normaliser} error needs 68-point faces. Use box or pixels.")
     if normaliser == "inter-pupil":

@@ -1,7 +1,8 @@
 """The model file: safetensors, with a versioned JSON header. `docs/formats.md` describes it."""
 
 import json
-from dataclasses import asdict
+import zlib
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any, get_args
 
@@ -22,14 +23,18 @@ from esrjax.cascade.probes import Probes
 from esrjax.cascade.stage import Stage
 from esrjax.errors import InputError, blaming
 from esrjax.files import PathLike, write_atomically
+from esrjax.forking import in_forked_child
 
-VERSION = 1
+VERSION = 2
 TABLE_KINDS = {DenseTable: "dense", PcaTable: "pca", SparseTable: "sparse"}
+_PARTS = {Model, Stage, Probes, Ferns, Linear, ConfidenceHead, Quantised, Framing, Channels}
+_PARTS |= TABLE_KINDS.keys()
 _HEADER_KEY = "esrjax"
 
 
 def to_bytes(model: Model) -> bytes:
     """The content of a model's file."""
+    _refuse_foreign_parts(model)
     tensors = {
         jax.tree_util.keystr(path, simple=True, separator="."): np.ascontiguousarray(array)
         for path, array in jax.tree.leaves_with_path(model)
@@ -47,7 +52,36 @@ def to_bytes(model: Model) -> bytes:
     }
     with blaming("this model could not be loaded again"):
         _assemble(header, _Tensors(tensors))
+    header["checksum"] = _checksum(header, tensors)
     return safetensors.numpy.save(tensors, {_HEADER_KEY: json.dumps(header, separators=(",", ":"))})
+
+
+def _refuse_foreign_parts(part: Any) -> None:
+    """A file holds no code, so a subclass would come back as its base class."""
+    if type(part) not in _PARTS:
+        raise InputError(
+            f"a model with a {type(part).__name__} cannot be saved: a file holds only arrays and "
+            "settings, and could not restore that class. Keep jax.tree.leaves(model) yourself."
+        )
+    for field in fields(part):
+        value = getattr(part, field.name)
+        if not isinstance(value, int | float | str | np.generic | np.ndarray | jax.Array | None):
+            _refuse_foreign_parts(value)
+
+
+def _checksum(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> str:
+    """The CRC-32 of the header's other fields, then of the arrays by name."""
+    others = {name: value for name, value in header.items() if name != "checksum"}
+    crc = zlib.crc32(json.dumps(others, sort_keys=True).encode())
+    for name in sorted(arrays):
+        crc = zlib.crc32(arrays[name].data, crc)
+    return f"{crc:08x}"
+
+
+def _verify(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+    has_one = header["version"] > 1 or "checksum" in header
+    if has_one and header["checksum"] != _checksum(header, arrays):
+        raise InputError("the model file is damaged: its checksum does not match. Copy it again.")
 
 
 def save(model: Model, path: PathLike) -> None:
@@ -64,7 +98,9 @@ def load(path: PathLike) -> Model:
             with safetensors.safe_open(path, "numpy") as file:
                 header = _header(file.metadata())
                 tensors = _Tensors({name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
-            return jax.device_put(_assemble(header, tensors))
+            model = _assemble(header, tensors)
+            _verify(header, tensors.arrays)
+            return model if in_forked_child() else jax.device_put(model)
         except safetensors.SafetensorError as error:
             raise InputError(_why_unreadable(Path(path), error)) from None
         except (AttributeError, KeyError, TypeError, json.JSONDecodeError) as error:
@@ -91,8 +127,8 @@ def _header(metadata: dict[str, str] | None) -> dict[str, Any]:
     return header
 
 
-def _number(fields: dict[str, Any], name: str, low: int, high: int, *, whole: bool = True) -> Any:
-    value = fields[name]
+def _number(entries: dict[str, Any], name: str, low: int, high: int, *, whole: bool = True) -> Any:
+    value = entries[name]
     if type(value) not in ((int,) if whole else (int, float)) or not low <= value <= high:
         raise InputError(f"the header's {name} is {value!r}, outside {low} to {high}.")
     return value
@@ -105,7 +141,7 @@ class _Tensors:
     """
 
     def __init__(self, arrays: dict[str, np.ndarray]) -> None:
-        self.unread = dict(arrays)
+        self.arrays, self.unread = arrays, dict(arrays)
         self.sizes = {"2": 2}
 
     def take(self, name: str, dtype: str, axes: str, *, below: int | None = None) -> Any:
@@ -196,9 +232,9 @@ def _table(header: dict[str, Any], tensors: _Tensors) -> Table:
     raise InputError(f"the header names an unknown kind of leaves, {header['leaves']!r}.")
 
 
-def _framing(fields: dict[str, Any]) -> Framing:
-    height, width = (_number(fields, side, 16, 4096) for side in ("height", "width"))
-    if height % 2 or width % 2 or fields["boxes"] not in get_args(BoxSource):
-        raise InputError(f"the header's framing is not valid: {fields}.")
-    box_pixels = _number(fields, "box_pixels", 1, 4096, whole=False)
-    return Framing(height, width, float(box_pixels), fields["boxes"])
+def _framing(entries: dict[str, Any]) -> Framing:
+    height, width = (_number(entries, side, 16, 4096) for side in ("height", "width"))
+    if height % 2 or width % 2 or entries["boxes"] not in get_args(BoxSource):
+        raise InputError(f"the header's framing is not valid: {entries}.")
+    box_pixels = _number(entries, "box_pixels", 1, 4096, whole=False)
+    return Framing(height, width, float(box_pixels), entries["boxes"])

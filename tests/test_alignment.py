@@ -1,3 +1,4 @@
+import multiprocessing
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -123,3 +124,23 @@ def test_a_large_object_is_reduced_without_aliasing_or_shift(model, scale):
     moments = cv2.moments(crop.pixels)
     centre = crop.to_image([moments["m10"] / moments["m00"], moments["m01"] / moments["m00"]])
     np.testing.assert_allclose(centre, (size // 2 + 5, size // 2), atol=0.05 * scale)
+
+
+@pytest.mark.parametrize("starts", [99, 0, 2.5, "3"])
+def test_a_bad_number_of_starts_is_explained(model, new_shapes, starts):
+    with pytest.raises(esrjax.InputError, match="from 1 to 5"):
+        esrjax.align_batch(model, new_shapes.images, new_shapes.boxes, starts=starts)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_can_crop_and_is_told_how_to_align(model_path, model, new_shapes):
+    def child():
+        loaded = esrjax.load(model_path)
+        assert esrjax.crop(loaded, new_shapes.images[0], new_shapes.boxes[0]).pixels.any()
+        with pytest.raises(esrjax.InputError, match="spawn"):
+            esrjax.align_batch(model, new_shapes.images, new_shapes.boxes)
+
+    (process := multiprocessing.get_context("fork").Process(target=child)).start()
+    process.join(20)
+    process.kill()
+    assert process.exitcode == 0

@@ -7,7 +7,7 @@ import pytest
 import esrjax
 from compress import SparseTable
 from esrjax.model_file import to_bytes
-from tests.helpers import write_pts_folder
+from tests.helpers import distance, write_pts_folder
 from tests.synthetic import generated_shapes
 
 KEY = jax.random.key(0)
@@ -68,3 +68,10 @@ def test_settings_that_make_no_sense(model, settings, message):
 def test_a_model_never_replaces_itself(run, model_path):
     status, _, err = run("compress", model_path, "--out", model_path, "--force")
     assert status == 1 and "is an input" in err
+
+
+def test_the_defaults_shrink_a_model_that_is_compressed_already(run, faces, photo, tmp_path):
+    assert run("compress", "--out", tmp_path / "small.esr")[0] == 0
+    small = esrjax.load(tmp_path / "small.esr")
+    assert len(to_bytes(small)) <= 0.75 * len(to_bytes(faces))
+    assert distance(*(esrjax.align(each, photo).points for each in (small, faces))) < 2

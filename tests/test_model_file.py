@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import esrjax
+from esrjax.cascade.channels import Channels
 from esrjax.model_file import to_bytes
 from tests.helpers import same_arrays
 
@@ -35,10 +37,13 @@ def edit_tensor(name, change):
         (edit_tensor("starts", lambda x: x.astype(np.float16)), "inconsistent"),
         (lambda tensors, _: tensors.pop("stages.linear.codes"), "not expected"),
         (lambda tensors, _: tensors.pop("starts"), "starts is missing"),
-        (lambda _, header: header.update(version=2), "newer"),
+        (lambda _, header: header.update(version=3), "newer"),
         (lambda _, header: header.update(bits=4), "inconsistent"),
         (lambda _, header: header["framing"].update(width=10**9), "width"),
         (lambda _, header: header.pop("origin"), "damaged"),
+        (lambda _, header: header.pop("checksum"), "damaged"),
+        (lambda _, header: header["framing"].update(box_pixels=57.0), "checksum"),
+        (edit_tensor("stages.leaves.codes.words", lambda x: x ^ 1), "checksum"),
     ],
 )
 def test_an_inconsistent_file_is_refused(model_path, tmp_path, edit, reason):
@@ -65,18 +70,23 @@ def test_truncated_and_foreign_files(model, tmp_path):
             esrjax.load(tmp_path / "bad.esr")
 
 
-@given(st.lists(st.tuples(st.integers(0, 6000), st.integers(0, 255)), min_size=1, max_size=3))
-def test_a_damaged_file_is_refused_or_runs(model_path, new_shapes, damage):
+@given(st.integers(0, 2200) | st.integers(0, 40_000), st.integers(0, 7))
+def test_a_flipped_bit_is_noticed(model_path, place, bit):
     content = bytearray(model_path.read_bytes())
-    for place, byte in damage:
-        content[place] = byte
+    content[place] ^= 1 << bit
     (path := model_path.with_name("damaged.esr")).write_bytes(content)
-    try:
-        model = esrjax.load(path)
-    except esrjax.InputError as error:
-        assert "damaged.esr" in str(error)
-    else:
-        assert esrjax.align(model, new_shapes.images[0], new_shapes.boxes[0]).points.shape == (7, 2)
+    with pytest.raises(esrjax.InputError, match=r"damaged\.esr"):
+        esrjax.load(path)
+
+
+def test_a_part_that_a_file_cannot_restore_is_refused(model, tmp_path):
+    class Inverted(Channels):
+        def __call__(self, pixels):
+            return super().__call__(255 - pixels)
+
+    with pytest.raises(esrjax.InputError, match="Inverted cannot be saved"):
+        esrjax.save(replace(model, channels=Inverted(3)), tmp_path / "m.esr")
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_failed_save_leaves_the_old_file(model, tmp_path, monkeypatch):

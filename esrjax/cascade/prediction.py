@@ -5,12 +5,14 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, UInt8
 
 from esrjax.cascade.geometry import Shape
 from esrjax.cascade.model import Model
 from esrjax.cascade.probes import Picture
 from esrjax.cascade.stage import Evidence
+from esrjax.errors import InputError
 
 
 @jax.tree_util.register_dataclass
@@ -31,7 +33,7 @@ def look_at(model: Model, pixels: UInt8[Array, "height width"]) -> Picture:
     """The channels of a crop."""
     expected = (model.framing.height, model.framing.width)
     if pixels.shape != expected or pixels.dtype != jnp.uint8:
-        raise ValueError(
+        raise InputError(
             f"expected uint8 pixels of shape {expected}, not {pixels.dtype} of {pixels.shape}. "
             "Cut them with esrjax.crop, and use jax.vmap for a batch."
         )
@@ -45,11 +47,16 @@ def run_stages(model: Model, picture: Picture, start: Shape) -> tuple[Shape, Evi
     )
 
 
+def start_count(model: Model, count: int | None) -> int:
+    count = model.default_starts if count is None else count
+    if not (isinstance(count, int | np.integer) and 1 <= count <= len(model.starts)):
+        raise InputError(f"starts must be from 1 to {len(model.starts)} here, not {count!r}.")
+    return count
+
+
 def start_shapes(model: Model, count: int | None) -> Float[Array, "starts landmarks 2"]:
     """The mean shape alone, or `count` representative shapes."""
-    count = model.default_starts if count is None else count
-    if not 1 <= count <= len(model.starts):
-        raise ValueError(f"this model has 1 to {len(model.starts)} starts, not {count}")
+    count = start_count(model, count)
     return model.mean_shape[None] if count == 1 else model.starts[:count]
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from esrjax.errors import InputError
+from esrjax.errors import InputError, blaming
 from esrjax.files import cache_folder
 
 if TYPE_CHECKING:
@@ -29,6 +29,9 @@ Cropped = Annotated[
     bool, typer.Option("--cropped", help="Each image is one face, cropped already.")
 ]
 GalleryPath = Annotated[Path, typer.Argument(help="A gallery file.")]
+ModelArgument = Annotated[
+    Path | None, typer.Argument(help="A model file. Default: the bundled one.")
+]
 ModelOption = Annotated[Path | None, typer.Option(help="A model file. Default: the bundled one.")]
 OneBox = Annotated[str | None, typer.Option(metavar="L,T,R,B", help="One box, for every image.")]
 Photos = Annotated[list[Path], typer.Argument(help="Images, or folders of them.")]
@@ -101,15 +104,14 @@ def start_jax() -> None:
 
 
 def open_model(path: Path | None, starts: int | None = None) -> "Model":
+    from esrjax.cascade.prediction import start_count
     from esrjax.faces.bundled import PATH
     from esrjax.model_file import load
 
     start_jax()
     model = load(path := path or PATH)
-    if starts is not None and starts > len(model.starts):
-        raise InputError(
-            f"{path} has {len(model.starts)} starts, so --starts {starts} is too many."
-        )
+    with blaming(path):
+        start_count(model, starts)
     return model
 
 

@@ -10,6 +10,7 @@ from esrjax.cli.common import (
     Category,
     Force,
     Json,
+    ModelArgument,
     Seed,
     YUp,
     dataset_files,
@@ -22,7 +23,8 @@ from esrjax.files import check_output, shown_size
 
 
 def compress(
-    model: Annotated[Path, typer.Argument(help="A model file.")],
+    model: ModelArgument = None,
+    *,
     out: Annotated[Path, typer.Option(help="The model file to write.")],
     method: Annotated[
         Literal["sparse", "pca"] | None, typer.Option(help="Default: pca, or the best that fits.")
@@ -46,10 +48,12 @@ def compress(
     """Make a trained model smaller."""
     import jax
 
+    from esrjax.faces.bundled import PATH
+
     limit = None if max_size is None else _bytes(max_size)
     loaded, dataset = open_model(model), open_data(data, category, y_up) if data else None
     inputs = dataset_files(data, dataset) if data and dataset else []
-    check_output(out, force=force, inputs=[model, *inputs])
+    check_output(out, force=force, inputs=[model or PATH, *inputs])
     small, report = esrjax.compress(
         loaded,
         method,

@@ -4,14 +4,12 @@ from typing import Annotated, Literal
 import typer
 
 import esrjax
-from esrjax.cli.common import Force, open_model, say
+from esrjax.cli.common import Force, ModelArgument, open_model, say
 from esrjax.files import check_output, shown_size
 
 
 def export(
-    model: Annotated[
-        Path | None, typer.Argument(help="A model file. Default: the bundled one.")
-    ] = None,
+    model: ModelArgument = None,
     *,
     out: Annotated[Path, typer.Option(help="The file to write, or for `web` the folder.")],
     format: Literal["onnx", "stablehlo", "web"] = "onnx",

@@ -13,12 +13,14 @@ from esrjax.cascade.model import Model
 from esrjax.compression.coding import Coding, Method, distortion, expanded, recode
 from esrjax.compression.trial import Trial
 from esrjax.data.dataset import Dataset
-from esrjax.errors import InputError
+from esrjax.errors import InputError, check_choice
 from esrjax.files import shown_size
+from esrjax.forking import refuse_in_forked_child
 from esrjax.model_file import to_bytes
 
 logger = logging.getLogger(__name__)
 
+_USUAL_SHARE = 0.75
 _HEADER_GROWTH = 400  # Room for a line of history, and for other array names.
 
 
@@ -50,13 +52,14 @@ def compress(
 
     Either give the settings (`rank` and `bits` for `pca`, `atoms` and `sparsity` for `sparse`), or
     a `max_size` in bytes to search them. With `data`, the search goes by measured error and the
-    result is refined; without, it goes by an estimate from the leaves.
+    result is refined; without, it goes by an estimate from the leaves. With neither settings nor
+    a size, the model loses at least a quarter of its size.
     """
+    refuse_in_forked_child("compressing")
     size_before = len(to_bytes(model))
     settings = {"pca": (rank, bits), "sparse": (atoms, sparsity)}
     named = [name for name, given in settings.items() if given != (None, None)]
-    if method not in (None, *settings):
-        raise InputError(f"the method is pca or sparse, not {method!r}.")
+    check_choice("the method", method, (*settings, None))
     if len({method, *named} - {None}) > 1:
         raise InputError("rank and bits go with the method pca; atoms and sparsity, with sparse.")
     if max_size is not None and named:
@@ -70,9 +73,12 @@ def compress(
         return size_before - _array_bytes(model) + _array_bytes(shapes) + _HEADER_GROWTH
 
     if max_size is None:
-        chosen = "sparse" if "sparse" in (method, *named) else "pca"
+        chosen: Method = "sparse" if "sparse" in (method, *named) else "pca"
         codings = [_given_coding(model, chosen, *settings[chosen])]
-        if (size := size_of(codings[0])) >= size_before:
+        size, usual = size_of(codings[0]), int(_USUAL_SHARE * size_before)
+        if not named and size > usual:  # The model is compressed already, or very small.
+            codings = _largest_that_fit(model, chosen, size_of, usual)
+        elif size >= size_before:
             raise InputError(
                 f"{codings[0]} would take {shown_size(size)}, and the model takes "
                 f"{shown_size(size_before)} now. Lower the settings, or give a size limit."

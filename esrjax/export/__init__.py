@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Literal
 
 from esrjax.cascade.model import Model
-from esrjax.errors import InputError
+from esrjax.errors import InputError, check_choice
 from esrjax.files import PathLike, check_output, write_atomically
+from esrjax.forking import refuse_in_forked_child
 
 _NEEDS = {"onnx": "jax2onnx", "stablehlo": "flatbuffers", "web": "jax2onnx"}
 
@@ -24,8 +25,8 @@ def export_model(
     `web` writes a folder, with onnxruntime-web copied from `runtime` or else fetched by npm.
     """
     path = Path(path)
-    if format not in _NEEDS:
-        raise InputError(f"the format is one of {', '.join(_NEEDS)}, not {format!r}.")
+    refuse_in_forked_child("exporting")
+    check_choice("the format", format, _NEEDS)
     if not find_spec(_NEEDS[format]):
         raise InputError(
             "exporting needs the extra `export`. In a checkout: pip install '.[export]'"

@@ -7,7 +7,7 @@ from typing import Any, Literal, Self, get_args
 import jax
 from jax.tree import static
 
-from esrjax.errors import InputError
+from esrjax.errors import InputError, check_choice
 
 Leaves = Literal["dense", "pca", "sparse"]
 
@@ -119,18 +119,18 @@ class Config:
         return max(n for n in range(1, self.block + 1) if self.ferns_per_stage % n == 0)
 
     def checked(self) -> Self:
-        """This config with plain Python numbers, or an `InputError` that names the bad setting."""
-        numbers = {}
+        """This config with plain Python values, or an `InputError` that names the bad setting."""
+        plain = {}
         for setting in fields(self):
             name, value = setting.name, getattr(self, setting.name)
             if name in _CHOICES:
-                if value not in _CHOICES[name]:
-                    raise InputError(f"{name} must be one of {_CHOICES[name]}, not {value!r}.")
+                check_choice(name, value, choices := _CHOICES[name])
+                plain[name] = choices[choices.index(value)]  # 0 equals False, but is not False.
             elif value is not None or type(None) not in get_args(setting.type):
-                numbers[name] = _checked_number(name, value, whole=setting.type is not float)
+                plain[name] = _checked_number(name, value, whole=setting.type is not float)
         if self.sparsity > self.atoms:
             raise InputError(f"sparsity ({self.sparsity}) cannot exceed atoms ({self.atoms}).")
-        return self.replace(**numbers)
+        return self.replace(**plain)
 
 
 def _checked_number(name: str, value: Any, *, whole: bool) -> float:

@@ -13,6 +13,7 @@ from esrjax.cascade.model import Model
 from esrjax.cascade.stage import Stage
 from esrjax.data.dataset import Dataset
 from esrjax.errors import InputError
+from esrjax.forking import refuse_in_forked_child
 from esrjax.locating import BoxChoice, framed_for, in_order_of
 from esrjax.training.cascade import Progress, Run, feature_reader
 from esrjax.training.config import Config
@@ -45,6 +46,7 @@ def fine_tune(
 
     Only as many are kept as lower the error on the photos held out.
     """
+    refuse_in_forked_child("fine-tuning")
     config = _config_of(model).replace(stages=stages, validation=validation).checked()
     if jax.process_count() > 1:
         raise InputError("fine-tuning runs in one process.")

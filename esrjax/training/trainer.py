@@ -15,6 +15,7 @@ from esrjax.cascade.stage import Stage, stacked
 from esrjax.data.dataset import Dataset
 from esrjax.faces.schemes import face_scheme
 from esrjax.files import PathLike, check_output
+from esrjax.forking import refuse_in_forked_child
 from esrjax.locating import BoxChoice, with_boxes
 from esrjax.model_file import save
 from esrjax.training import cluster, preparation
@@ -47,12 +48,13 @@ def train(
     With `out`, the model is saved there, and a run that was interrupted goes on from its last
     stage, which is kept beside it meanwhile.
     """
+    refuse_in_forked_child("training")
     config = (config or Config()).checked()
     if out is not None:
         check_output(Path(out), force=True)
     data = preparation.labelled(data)
     scheme = face_scheme(preparation.typical_shape(data))
-    source = boxes or preparation.default_box_source(data)
+    source = preparation.default_box_source(data) if boxes is None else boxes
     own = with_boxes(cluster.share_of(data), source)
     framing = preparation.choose_framing(own, config, "given" if source == "landmarks" else source)
     doubled = config.mirror or (config.mirror is None and scheme)

@@ -158,6 +158,14 @@ def test_a_bad_setting_is_named(change):
         TINY.replace(**change).checked()
 
 
+def test_choices_mean_what_they_say(model, shapes):
+    assert TINY.replace(mirror=0).checked().mirror is False
+    with pytest.raises(esrjax.InputError, match="givn"):
+        esrjax.train(shapes, TINY, key=KEY, boxes="givn")
+    with pytest.raises(esrjax.InputError, match="givn"):
+        esrjax.evaluate(model, shapes, boxes="givn")
+
+
 def test_confidence_tells_objects_from_backgrounds(model, new_shapes):
     rng = np.random.default_rng(0)
     empty = [cv2.resize(rng.integers(0, 255, (n, n), np.uint8), (96, 96)) for n in range(2, 42)]
