@@ -86,6 +86,7 @@ def _describe_model(model: Model) -> dict[str, Any]:
         "boxes": model.framing.boxes,
         "bytes": len(to_bytes(model)),
         "history": origin.history,
+        **({"failure": origin.failure} if origin.failure else {}),
         "terms": origin.terms,
         "config": origin.config,
     }

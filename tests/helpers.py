@@ -1,9 +1,11 @@
 from contextlib import contextmanager
+from dataclasses import asdict
 from pathlib import Path
 
 import cv2
 import jax
 import numpy as np
+import pytest
 
 from esrjax import Config
 
@@ -20,6 +22,7 @@ TINY = Config(
     least_images=0,
     least_samples=1500,
 )
+SETTINGS = [part for name, value in asdict(TINY).items() for part in ("--set", f"{name}={value}")]
 PAPER = Config.preset(
     "paper", stages=3, ferns_per_stage=6, depth=3, probes=14, starts_per_image=5, shrinkage=20.0
 )
@@ -52,6 +55,17 @@ def compilations():
         yield seen
     finally:
         jax.monitoring.unregister_event_duration_listener(listen)
+
+
+@contextmanager
+def disk_that_fills_at(size):
+    resource = pytest.importorskip("resource")
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
 def same_arrays(a, b):

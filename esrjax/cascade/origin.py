@@ -15,6 +15,7 @@ class Origin:
     """A model's history and terms, which every copy made from it inherits.
 
     `photos` holds a short hash of each training image, between spaces, to know it in a test set.
+    `failure` is empty, unless validation showed that training failed: then it says why.
     """
 
     history: list[str] = field(default_factory=list)
@@ -22,9 +23,10 @@ class Origin:
     config: dict[str, Any] = field(default_factory=dict)
     landmark_names: list[str] = field(default_factory=list)
     photos: str = ""
+    failure: str = ""
 
     def __post_init__(self) -> None:
-        texts = [self.terms, self.photos, *self.history, *self.landmark_names]
+        texts = [self.terms, self.photos, self.failure, *self.history, *self.landmark_names]
         if not isinstance(self.config, dict) or not all(isinstance(text, str) for text in texts):
             raise TypeError("an origin holds text, and a dictionary of settings")
 

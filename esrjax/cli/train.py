@@ -59,22 +59,28 @@ def train(
     start_jax()
     import jax
 
+    from esrjax.training.trainer import save_trained
+
     options = {"leaves": leaves, "mirror": mirror, "validation": validation}
     changes = {name: value for name, value in options.items() if value is not None}
     changes |= dict(map(_setting, settings or []))
     config = esrjax.Config.preset(preset).replace(**changes).checked()
     if base and (preset != "default" or changes.keys() - {"stages", "validation"}):
         raise InputError("--from keeps the model's settings, but for stages and validation.")
-    dataset = common.open_data(data, category, y_up)
-    check_output(out, force=force, inputs=dataset_files(data, dataset))
     if cluster or coordinator or processes or process_id is not None:
         _join(coordinator, processes, process_id)
+    start = esrjax.load(base) if base else None
+    dataset = common.open_data(data, category, y_up, start)
+    check_output(out, force=force, inputs=dataset_files(data, dataset))
     with _progress() as on_stage:
         shared = {"key": jax.random.key(seed), "boxes": boxes, "terms": terms, "on_stage": on_stage}
-        if base:
-            esrjax.save(esrjax.fine_tune(esrjax.load(base), dataset, **changes, **shared), out)
+        if start:
+            model = esrjax.fine_tune(start, dataset, **changes, **shared)
+            save_trained(model, out)
         else:
-            esrjax.train(dataset, config, out=out, **shared)
+            model = esrjax.train(dataset, config, out=out, **shared)
+    if model.origin.failure:
+        raise InputError(f"training failed. {out} is fit only for `esrjax evaluate --worst`.")
     if jax.process_index() == 0:
         took = time.perf_counter() - began
         say(f"Wrote {out} ({shown_size(out.stat().st_size)}) in {took:.0f} s.")

@@ -1,6 +1,6 @@
 """Training the stages one after another, on however many devices there are."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -17,13 +17,14 @@ from esrjax.cascade.model import Model
 from esrjax.cascade.stage import Stage
 from esrjax.compilation import AXIS, SPLIT, WHOLE, compile_for_crops, mesh_of, on_each_device
 from esrjax.faces.schemes import face_scheme
-from esrjax.metrics import Normaliser, mean_error, usual_normaliser
+from esrjax.metrics import Normaliser, known_mean, usual_errors, usual_normaliser
 from esrjax.training import cluster
 from esrjax.training import shapes as shape_tools
 from esrjax.training.config import Config
 from esrjax.training.preparation import Examples
 from esrjax.training.samples import Samples
 from esrjax.training.stage import Shapes, fit_stage, prepare_stage, read_features, train_stage
+from esrjax.training.verdict import Verdict, object_size
 
 _REPRESENTATIVES = 5
 _MOST_STARTS = 400
@@ -80,8 +81,12 @@ class Run:
         like: Model | None = None,
         *,
         alone: bool = False,
+        size: tuple[int, ...] | None = None,
     ) -> Self:
-        """Draw the starts. `like` lends its mean shape. `alone` keeps to one device."""
+        """Draw the starts. `like` lends its mean shape. `alone` keeps to one device.
+
+        `size` is that of another run, with as many examples or more, whose programs then serve.
+        """
         mesh = mesh_of(tuple(jax.local_devices()[:1] if alone else jax.devices()))
         everyones = training.truth if alone else cluster.joined(training.truth)
         whole, rng = shape_tools.complete(everyones), host_rng(key, 1)
@@ -94,9 +99,11 @@ class Run:
         else:
             mean, test_starts = np.asarray(like.mean_shape), np.asarray(like.starts)
         own = whole if alone else cluster.own_part(whole, len(training))
-        per_image = starts_per_image(len(whole), config)
         used = len(training) + len(held_out)
-        count = cluster.rows_per_process(used, mesh)
+        count, per_image = size or (
+            cluster.rows_per_process(used, mesh),
+            starts_per_image(len(whole), config),
+        )
 
         def rows(*parts: np.ndarray) -> jax.Array:
             padding = np.zeros((count - sum(map(len, parts)), *parts[0].shape[1:]), parts[0].dtype)
@@ -153,15 +160,49 @@ class Run:
             lambda x, s: train_stage(x, s, self.config, 0.0, key=key)[0], samples, self.shapes
         )
 
-    def progress(self, stage: int) -> Progress:
-        """How prediction would do on the held-out images, so far."""
-        scheme, truth = face_scheme(np.asarray(self.samples.mean_shape)), self.held_out_truth
+    @property
+    def size(self) -> tuple[int, ...]:
+        """The rows of images in this process, and the starts of each."""
+        return len(self.shapes) * len(self.mesh.local_devices) // self.mesh.size, self.shapes.shape[
+            1
+        ]
+
+    def held_out_fits(self) -> tuple[np.ndarray, np.ndarray]:
+        """What prediction would give on every process's held-out images so far, and the truth."""
         shapes = cluster.local_rows(self.shapes)[self.held_out_rows, : self.config.test_starts]
-        error = mean_error(np.median(shapes, axis=1), truth, scheme) if len(truth) else np.nan
-        sums = np.array([[error * len(truth), len(truth)] if np.isfinite(error) else [0, 0]])
-        total, count = (cluster.joined(sums) if self.mesh.is_multi_process else sums).sum(axis=0)
-        overall = float(total / count) if count else None
-        return Progress(stage, self.config.stages, overall, usual_normaliser(scheme))
+        pair = np.stack([np.median(shapes, axis=1), self.held_out_truth], axis=1)
+        fits, truth = (cluster.joined(pair) if self.mesh.is_multi_process else pair).swapaxes(0, 1)
+        return fits, truth
+
+    def progress(self, stage: int) -> Progress:
+        return progress_of([self], stage)
+
+
+def _pooled_fits(runs: Sequence[Run]) -> Iterator[np.ndarray]:
+    return map(np.concatenate, zip(*(run.held_out_fits() for run in runs)))
+
+
+def held_out_errors(runs: Sequence[Run]) -> np.ndarray:
+    """The error on each image that any of the runs holds out."""
+    fits, truth = _pooled_fits(runs)
+    return usual_errors(fits, truth, face_scheme(np.asarray(runs[0].samples.mean_shape)))
+
+
+def progress_of(runs: Sequence[Run], stage: int) -> Progress:
+    scheme = face_scheme(np.asarray(runs[0].samples.mean_shape))
+    error = float(known_mean(held_out_errors(runs), axis=0))
+    known = error if np.isfinite(error) else None
+    return Progress(stage, runs[0].config.stages, known, usual_normaliser(scheme))
+
+
+def verdict_on(runs: Sequence[Run]) -> Verdict | None:
+    """Of the images that any of the runs holds out, if there are any."""
+    (fits, truth), samples = _pooled_fits(runs), runs[0].samples
+    if not len(fits):
+        return None
+    return Verdict.of(
+        fits, truth, np.asarray(samples.mean_shape), object_size(truth, samples.framing)
+    )
 
 
 def _sharded(function: Any, mesh: Mesh, inputs: tuple[Any, ...], outputs: Any) -> Any:

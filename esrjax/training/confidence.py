@@ -16,36 +16,38 @@ from esrjax.cascade.prediction import look_at, run_stages
 from esrjax.compilation import in_chunks, over_crops
 from esrjax.data.textures import textures
 from esrjax.faces.schemes import face_scheme
-from esrjax.metrics import known_mean, usual_errors
+from esrjax.metrics import usual_errors
 from esrjax.training.preparation import Examples
-from esrjax.training.shapes import extent
+from esrjax.training.splitting import Split
+from esrjax.training.verdict import LOST, Verdict, distances, object_size
 
 _MOST_FITS = 2500
-_LOST = 0.12  # A fit this far off, in object sizes, has not found the object.
 _PENALTY = 1.0  # For each fit.
 _STEP_GAIN = 10.0  # The few step sizes say more than any probe, and are penalised less.
 _LEAST_SCATTER = 0.25
 
 
 def fit_confidence(
-    model: Model, training: Examples, held_out: Examples, decoys: Examples, rng: np.random.Generator
+    model: Model, split: Split, verdict: Verdict | None, rng: np.random.Generator
 ) -> ConfidenceHead:
     """A confidence head for a model's stages.
 
     Two ridge regressions tell found objects from lost ones, and predict the log error of the
-    found. The second is scaled on held-out fits to the odds of an error under twice their median.
+    found. The second is scaled on held-out fits to the odds of an error that is both under twice
+    their median and good by the absolute standard of validation's `verdict`.
     """
-    training = training[rng.permutation(len(training))[:_MOST_FITS]]
+    held_out, decoys = split.held_out, split.decoys
+    training = split.training[rng.permutation(len(split.training))[:_MOST_FITS]]
     blanks = textures(len(decoys) // 4, model.framing, rng)
     nowhere = np.full((len(blanks), model.landmarks, 2), np.nan, np.float32)
     examples = held_out + training + decoys + Examples(blanks, nowhere)
     shapes, values, leaves = in_chunks(
         partial(_observer(), model), examples.crops.__getitem__, examples.crops.shape
     )
-    errors = known_mean(np.linalg.norm(shapes - examples.truth, axis=2), axis=1)
-    errors = errors / extent(np.asarray(model.mean_shape))
+    mean, size = np.asarray(model.mean_shape), object_size(training.truth, model.framing)
+    errors = distances(shapes, examples.truth) / size
     reference = np.arange(len(held_out) or len(training))
-    found = errors < max(_LOST, 2 * np.median(errors[reference]))
+    found = errors < max(LOST, 2 * np.median(errors[reference]))
     # Closeness is in the measure that `evaluate` uses, which is stricter on a turned face.
     scheme = face_scheme(model.mean_shape)
     usual = usual_errors(shapes, examples.truth, scheme)
@@ -71,14 +73,14 @@ def fit_confidence(
     scatter = max(
         _LEAST_SCATTER, float(np.std((predicted - log_errors)[reference][found[reference]]))
     )
+    verdict = verdict or Verdict.of(shapes[reference], examples.truth[reference], mean, size)
     # 1.7 makes a logistic curve match the normal distribution's.
     gain = np.array([8 / boundary, -1.7 / scatter], np.float32)
-    zero = np.array([boundary, np.median(predicted[reference]) + np.log(2)], np.float32)
-    return ConfidenceHead(
-        head.weights * gain[:, None],
-        DenseTable(head.leaves.values * gain),
-        (head.bias - zero) * gain,
-    )
+    good = np.median(predicted[reference]) + np.log(min(verdict.headroom, 2))
+    bias = (head.bias - np.array([boundary, good], np.float32)) * gain
+    if verdict.failed:  # No fit of such a model is to be trusted above another.
+        gain[1], bias[1] = 0, 1.7 / _LEAST_SCATTER * np.log(verdict.headroom)
+    return ConfidenceHead(head.weights * gain[:, None], DenseTable(head.leaves.values * gain), bias)
 
 
 @cache

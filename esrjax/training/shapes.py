@@ -12,6 +12,7 @@ from esrjax.training.samples import Population
 
 HostShapes = Float[np.ndarray, "shapes landmarks 2"]
 
+LEAST_EXTENT = 0.5  # A few close points borrow a size from their box.
 _LEAST_MEMBERS = 3  # The centre of a smaller cluster is as good as someone's annotation.
 _SHIFT_TAIL = 0.3  # Starts differ in how far they stray, as boxes do.
 
@@ -41,8 +42,8 @@ def mean_shape(shapes: Float[Array, "shapes landmarks 2"]) -> Shape:
 
 
 def extent(mean: np.ndarray) -> float:
-    """The object's size in box units. A few close points borrow a size from their box."""
-    return float(max(np.ptp(mean, axis=0).max(), 0.5))
+    """The object's size in box units."""
+    return float(max(np.ptp(mean, axis=0).max(), LEAST_EXTENT))
 
 
 def representative_shapes(
@@ -67,10 +68,10 @@ def donors(images: int, starts: int, rng: np.random.Generator) -> np.ndarray:
     return order[(np.argsort(order)[:, None] + strides) % images]
 
 
-def _tilt(shapes: HostShapes, mean: np.ndarray) -> float:
-    """The root mean square of the shapes' angles to the mean, in radians."""
+def angles(shapes: HostShapes, mean: np.ndarray) -> np.ndarray:
+    """Each shape's angle to the mean, in radians."""
     points, upright = shapes @ (1, 1j), mean @ (1, 1j)
-    return float(np.sqrt(np.mean(np.angle(points @ (upright - upright.mean()).conj()) ** 2)))
+    return np.angle(points @ (upright - upright.mean()).conj())
 
 
 def training_starts(
@@ -83,7 +84,8 @@ def training_starts(
     stray = config.start_shift * np.exp(_SHIFT_TAIL * tail)
     # The pull has taken most of the data's own rotation out of the starts.
     rotation = config.start_rotation and max(
-        config.start_rotation, config.start_pull * _tilt(shapes, mean)
+        config.start_rotation,
+        config.start_pull * float(np.sqrt(np.mean(angles(shapes, mean) ** 2))),
     )
     points = drawn[..., 0] + 1j * drawn[..., 1]
     centre = points.mean(axis=2, keepdims=True)

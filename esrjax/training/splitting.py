@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import jax
@@ -24,14 +25,30 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """This process's examples, and what all processes' come to."""
+    """This process's examples, and what all processes' come to.
+
+    `training` is one crop of each record, and then rounds of copies. `sources` are those records'
+    photos.
+    """
 
     training: Examples
     held_out: Examples
     decoys: Examples
+    sources: np.ndarray
     photos: str
     digest: str
     summary: str
+
+    def folds(self, count: int) -> Iterator[tuple[Examples, Examples]]:
+        """Training and held-out examples, such that each photo is held out once.
+
+        This serves a set that is too small to spare any photo for good.
+        """
+        fold_of = np.unique(self.sources, return_inverse=True)[1] % count
+        for held in (fold_of == fold for fold in np.unique(fold_of)):
+            rest = self.training[~np.resize(held, len(self.training))]
+            if not np.isnan(rest.truth).all(axis=0).any():
+                yield rest, self.training[np.flatnonzero(held)]
 
 
 def split_data(data: Dataset, framing: Framing, config: Config, *, key: PRNGKeyArray) -> Split:
@@ -63,6 +80,7 @@ def split_data(data: Dataset, framing: Framing, config: Config, *, key: PRNGKeyA
         with_varied_copies(training, framing, least, host_rng(key, 4)),
         examples[held],
         decoys,
+        own_photos,
         " ".join(np.unique(keys[~all_held, 1])),
         digest.hexdigest(),
         summary,

@@ -7,24 +7,27 @@ from importlib.metadata import version
 from pathlib import Path
 
 import jax
+import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from esrjax.cascade.model import Model
 from esrjax.cascade.origin import Origin
 from esrjax.cascade.stage import Stage, stacked
 from esrjax.data.dataset import Dataset
+from esrjax.errors import InputError
 from esrjax.faces.schemes import face_scheme
 from esrjax.files import PathLike, check_output
 from esrjax.forking import refuse_in_forked_child
 from esrjax.locating import BoxChoice, with_boxes
 from esrjax.model_file import save
 from esrjax.training import cluster, preparation
-from esrjax.training.cascade import Progress, Run, host_rng
+from esrjax.training.cascade import Progress, Run, host_rng, verdict_on
 from esrjax.training.checkpoints import Checkpoints
 from esrjax.training.confidence import fit_confidence
 from esrjax.training.config import Config
 from esrjax.training.memory import check_memory
 from esrjax.training.splitting import Split, split_data
+from esrjax.training.verdict import Verdict, explain_failure
 
 logger = logging.getLogger(__name__)
 
@@ -44,6 +47,9 @@ def train(
     `boxes` says how to frame the objects. It defaults to the given boxes; without those, to the
     detector for faces and to the whole image otherwise. `terms` are the conditions of use, which
     the model and every copy of it carry. `on_stage` is told of each finished stage.
+
+    If validation shows that training failed, a warning and `model.origin.failure` say why, and the
+    model has no confidence in its results.
 
     With `out`, the model is saved there, and a run that was interrupted goes on from its last
     stage, which is kept beside it meanwhile.
@@ -88,28 +94,60 @@ def train(
 
     event = f"Trained by esrjax {version('esrjax')} on {split.summary}{run.progress(len(stages))}."
     origin = Origin([event], terms, asdict(config), list(data.landmark_names), split.photos)
-    model = assemble(run, stages, split, origin, key=key)
+    verdict = verdict_on([run]) or _trial_verdict(run, split, key)
+    model = assemble(run, stages, split, verdict, origin, key=key)
     if out is not None and checkpoints:
-        if cluster.is_leader():
-            save(model, out)
-        checkpoints.remove()
+        save_trained(model, out, then=checkpoints.remove)
     return model
 
 
+def _trial_verdict(run: Run, split: Split, key: PRNGKeyArray) -> Verdict | None:
+    """A set that could spare no photo is trained once more, without a third of them."""
+    if not run.config.validation or len(set(split.sources)) < 3:
+        return None
+    for fold in split.folds(3):
+        logger.info("Training again without %d of the records, to check on them.", len(fold[1]))
+        trial = Run.start(*fold, run.samples.framing, run.config, key, size=run.size)
+        *_, (_, trial) = trial.stages(key)
+        return verdict_on([trial])
+    return None
+
+
 def assemble(
-    run: Run, stages: Sequence[Stage], split: Split, origin: Origin, *, key: PRNGKeyArray
+    run: Run,
+    stages: Sequence[Stage],
+    split: Split,
+    verdict: Verdict | None,
+    origin: Origin,
+    *,
+    key: PRNGKeyArray,
 ) -> Model:
     """The model of some stages, with a confidence head."""
+    failure = ""
+    if verdict and verdict.failed:
+        mean = np.asarray(run.samples.mean_shape)
+        failure = explain_failure(verdict, split.training.truth, mean, run.samples.framing)
+        logger.warning("%s", failure)
     model = Model(
         mean_shape=run.samples.mean_shape,
         starts=run.test_starts,  # type: ignore[arg-type]
         stages=stacked(stages),
         confidence=None,  # type: ignore[arg-type]
-        origin_bytes=origin.to_bytes(),  # type: ignore[arg-type]
+        origin_bytes=replace(origin, failure=failure).to_bytes(),  # type: ignore[arg-type]
         framing=run.samples.framing,
         channels=run.samples.channels,
         default_starts=run.config.test_starts,
     )
     model = jax.device_put(model)
-    head = fit_confidence(model, split.training, split.held_out, split.decoys, host_rng(key, 5))
+    head = fit_confidence(model, split, verdict, host_rng(key, 5))
     return replace(model, confidence=jax.device_put(cluster.leaders(head)))
+
+
+def save_trained(model: Model, out: PathLike, then: Callable[[], None] = lambda: None) -> None:
+    """`save`, except that a model whose training failed never takes another's place."""
+    refused = cluster.is_leader() and model.origin.failure and Path(out).exists()
+    if cluster.is_leader() and not refused:
+        save(model, out)
+    then()
+    if refused:
+        raise InputError(f"training failed, so {out} was left as it was.")

@@ -1,10 +1,12 @@
 from dataclasses import replace
+from functools import partial
 
 import jax
 import numpy as np
 import pytest
 
 import esrjax
+from compress import DenseTable
 from esrjax.model_file import to_bytes
 from tests.helpers import TINY
 from tests.synthetic import generated_shapes
@@ -70,9 +72,19 @@ def test_fine_tuning_learns_another_labelling(model, new_shapes, settings):
     assert tuned.origin.terms == model.origin.terms and len(to_bytes(tuned)) > len(to_bytes(base))
 
 
-def test_fine_tuning_that_does_harm_is_not_kept(model):
-    data = generated_shapes(30, seed=2)
-    noisy = data.points + np.random.default_rng(0).normal(0, 1.5, data.points.shape)
-    test = generated_shapes(40, seed=1)
-    tuned = esrjax.fine_tune(model, replace(data, points=noisy), key=KEY)
-    assert error(tuned, test) < 1.1 * error(model, test)
+@pytest.mark.parametrize("photos", [6, 30])
+def test_fine_tuning_that_does_harm_is_not_kept(model, new_shapes, photos):
+    data = generated_shapes(photos, seed=2)
+    slips = np.random.default_rng(0).normal(0, 4, data.points.shape)
+    tune = partial(esrjax.fine_tune, model, replace(data, points=data.points + slips), key=KEY)
+    assert error(tune(validation=0), new_shapes) > 1.2 * error(model, new_shapes)
+    assert tune() is model
+
+
+def test_fine_tuning_a_few_photos_with_leaves_made_dense(model, new_shapes):
+    leaves = DenseTable(jax.vmap(lambda table: table.dense())(model.stages.leaves))
+    base = replace(model, stages=replace(model.stages, leaves=leaves))
+    few, test = (replace(d, points=d.points + 3) for d in (generated_shapes(6, seed=2), new_shapes))
+    assert error(esrjax.fine_tune(base, few, key=KEY), test) < 0.6 * error(base, test)
+    with pytest.raises(esrjax.InputError, match="one photo"):
+        esrjax.fine_tune(base, few[:1], key=KEY)

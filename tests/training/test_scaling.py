@@ -2,7 +2,6 @@ import os
 import socket
 import subprocess
 import sys
-from dataclasses import asdict
 from functools import partial
 
 import jax
@@ -15,11 +14,10 @@ import nmf
 from esrjax.model_file import to_bytes
 from esrjax.training import preparation
 from esrjax.training.cascade import Run
-from tests.helpers import PAPER, TINY, write_pts_folder
+from tests.helpers import PAPER, SETTINGS, TINY, write_pts_folder
 from tests.synthetic import generated_shapes
 
 KEY = jax.random.key(0)
-SETTINGS = [part for name, value in asdict(TINY).items() for part in ("--set", f"{name}={value}")]
 
 
 def interrupt_at(stage):
