@@ -1,4 +1,6 @@
 import json
+import shutil
+import subprocess
 
 import cv2
 import jax
@@ -8,7 +10,7 @@ import pytest
 import esrjax
 from esrjax.data.video import read_video, write_video
 from esrjax.tracking.step import Track
-from tests.helpers import distance
+from tests.helpers import disk_that_fills_at, distance
 
 
 @pytest.fixture(scope="module")
@@ -50,6 +52,92 @@ def test_faces_keep_their_numbers(faces, head):
         for face in found:
             seen.setdefault(face.id, set()).add(bool(face.points[30, 0] > 320))
     assert seen == {0: {False}, 1: {True}} and len(found) == 2
+
+
+@pytest.mark.parametrize("step", [1, 2, 4])
+def test_a_small_step_is_followed_within_four_frames(faces, head, step):
+    rng, tracker = np.random.default_rng(0), esrjax.Tracker(faces)
+    frames = [
+        scene(head, (50 + step * (n >= 20), 50)) + rng.normal(0, 3, (320, 640, 1))
+        for n in range(24)
+    ]
+    points = np.array([tracker.update(np.clip(frame, 0, 255))[0].points for frame in frames])
+    assert (points[23] - points[19]).mean(axis=0)[0] > 0.9 * step
+    assert distance(points[10:20], points[9:19]) < 0.15
+
+
+def test_errors_do_not_add_up(model, new_shapes):
+    errors = []
+    for image, truth, box in zip(new_shapes.images[:8], new_shapes.points, new_shapes.boxes):
+        tracker = esrjax.Tracker(model)
+        for time in range(80):
+            motion = cv2.getRotationMatrix2D((48, 48), 8 * np.sin(time / 9), 1)
+            frame = cv2.warpAffine(image, motion, (96, 96), borderMode=cv2.BORDER_REPLICATE)
+            (found,) = tracker.update(frame, None if time else [box])
+            fits = found.points, esrjax.align(model, frame, box).points
+            errors.append([distance(fit, cv2.transform(truth[None], motion)) for fit in fits])
+    tracked, alone = np.mean(errors, axis=0)
+    assert tracked < 1.05 * alone
+
+
+@pytest.mark.parametrize(("place", "wait", "number"), [(20, 20, 0), (450, 20, 1), (20, 70, 1)])
+def test_a_number_passes_only_to_what_can_be_the_same(faces, head, place, wait, number):
+    tracker = esrjax.Tracker(faces, smallest=72)
+    for frame in [scene(head, (10, 20))] + [scene(head)[:80, :80]] * wait:
+        tracker.update(frame)
+    assert [face.id for face in tracker.update(scene(head, (place, 20)))] == [number]
+
+
+def test_a_face_that_returns_late_is_found_soon(faces, head):
+    tracker, both = esrjax.Tracker(faces, smallest=72), scene(head, (10, 20), (450, 20))
+    for frame in [both] + [scene(head, (10, 20))] * 65:
+        tracker.update(frame)
+    assert [len(tracker.update(both)) for _ in range(3)][-1] == 2
+
+
+def test_missed_frames_are_reported(run, model_path, new_shapes, tmp_path):
+    image = np.dstack([new_shapes.images[0]] * 3)
+    with write_video(tmp_path / "in.avi", 10) as write:
+        for frame in [image] * 2 + [0 * image] * 70 + [image] * 3 + [0 * image]:
+            write(frame)
+    status, out, err = run(
+        "track", tmp_path / "in.avi", "--model", model_path, "--box", "19,19,77,77"
+    )
+    assert (status, len(out.splitlines())) == (0, 5) and "71 of 76" in err and "2-71, 75." in err
+
+
+def grainy_video(path, frames=40):
+    with write_video(path, 10) as write:
+        for frame in np.random.default_rng(0).integers(0, 256, (frames, 64, 64, 3), np.uint8):
+            write(frame)
+    return path.read_bytes()
+
+
+@pytest.mark.parametrize("name", ["v.avi", "v.mkv"])
+def test_a_video_that_is_cut_short_is_named(name, tmp_path, caplog):
+    content = grainy_video(path := tmp_path / name, 100)
+    assert len(list(read_video(path)[0])) == 100 and not caplog.text
+    path.write_bytes(content[: len(content) * 93 // 100])
+    assert f"after {len(list(read_video(path)[0]))} of about 100 frames" in caplog.text
+
+
+@pytest.mark.skipif(not shutil.which("ffmpeg"), reason="it takes ffmpeg to write such files")
+@pytest.mark.parametrize("name", ["v.mkv", "v.avi", "v.mp4"])
+def test_a_variable_rate_and_longer_sound_are_no_fault(name, tmp_path, caplog):
+    command = "ffmpeg -v error -f lavfi -i testsrc=d=4:s=64x64 -f lavfi -i sine=d=5 -vsync vfr -vf"
+    subprocess.run(
+        [*command.split(), "select='lt(n,30)+not(mod(n,7))'", tmp_path / name], check=True
+    )
+    assert len(list(read_video(tmp_path / name)[0])) == 40 and not caplog.text
+
+
+@pytest.mark.parametrize("name", ["v.mp4", "v.avi", "v.mkv"])
+@pytest.mark.parametrize("lacking", [20, 30_000])
+def test_a_full_disk_leaves_the_old_video(name, lacking, tmp_path):
+    good = grainy_video(tmp_path / name)
+    with disk_that_fills_at(len(good) - lacking), pytest.raises(esrjax.InputError, match="disk"):
+        grainy_video(tmp_path / name)
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [good]
 
 
 def test_the_step_runs_under_scan(model, new_shapes):

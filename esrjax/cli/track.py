@@ -15,6 +15,7 @@ from esrjax.cli.common import (
     print_landmarks,
     say,
 )
+from esrjax.errors import InputError
 from esrjax.files import check_output
 
 
@@ -35,22 +36,26 @@ def track(
     """Follow faces through a video. Prints frame, id, box, points and confidence for each."""
     from esrjax.data.video import read_video, write_video
     from esrjax.drawing import write_on
+    from esrjax.tracking.absences import absences
 
     if draw:
         check_output(draw, force=force, inputs=[video, *([model] if model else [])])
     tracker = esrjax.Tracker(open_model(model), detect_every=detect_every, smallest=smallest)
     frames, rate = read_video(video)
-    seen = 0
+    first_box, seen = parse_box(box) if box else None, []
     with write_video(draw, rate) if draw else nullcontext() as write:
         for index, frame in enumerate(frames):
-            for face in tracker.update(frame, [parse_box(box)] if box and not index else None):
-                seen += 1
-                label = {"frame": index, "id": face.id}
-                print_landmarks(label, face.box, face.points, face.confidence, json=json)
+            found = tracker.update(frame, [first_box] if first_box and not index else None)
+            if first_box and not (index or found):
+                raise InputError(f"the model sees no object in the box {box} of the first frame.")
+            seen.append([face.id for face in found])
+            for face in found:
+                fields = {"frame": index, "id": face.id}, face.box, face.points, face.confidence
+                print_landmarks(*fields, json=json, only_output=not draw)
                 if write:
                     frame = esrjax.draw(frame, face.points)
                     write_on(frame, str(face.id), (int(face.box[0]), int(face.box[1])), size=0.8)
             if write:
                 write(frame)
-    if not seen:
-        say(f"{video}: nothing found.")
+    for line in absences(seen):
+        say(f"{video}: {line}")

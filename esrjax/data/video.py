@@ -1,6 +1,8 @@
 """Reading and writing video files."""
 
 import logging
+import os
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,27 +16,53 @@ from esrjax.files import drafting
 logger = logging.getLogger(__name__)
 
 _CODECS = {".mp4": "mp4v", ".mov": "mp4v", ".mkv": "mp4v", ".avi": "MJPG"}
+_MATROSKA_LENGTH = re.compile(rb"\x1a\x45\xdf\xa3.*?\x18\x53\x80\x67\x01(.{7})", re.DOTALL)
+_STREAMS = (".ts", ".mts", ".m2ts", ".mpg", ".mpeg")  # These state no length of their own.
+_SLACK_FRAMES = 2.5
+
+
+def _opened(path: Path, *settings: int) -> cv2.VideoCapture:
+    return cv2.VideoCapture(str(path.resolve()), cv2.CAP_FFMPEG, settings)
 
 
 def read_video(path: Path) -> tuple[Iterator[np.ndarray], float]:
     """A file's RGB frames, and how many there are to a second."""
     if not path.is_file():
         raise InputError(f"{path}: there is no such video file.")
-    capture = cv2.VideoCapture(str(path.resolve()), cv2.CAP_FFMPEG)
-    declared = capture.get(cv2.CAP_PROP_FRAME_COUNT)
+    capture = _opened(path)
+    declared, rate = (
+        capture.get(cv2.CAP_PROP_FRAME_COUNT),
+        max(capture.get(cv2.CAP_PROP_FPS), 0) or 25.0,
+    )
 
     def frames() -> Iterator[np.ndarray]:
-        count = 0
+        count, seconds = 0, 0.0
         while (read := capture.read())[0]:
-            count += 1
+            count, seconds = count + 1, capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
             yield cv2.cvtColor(read[1], cv2.COLOR_BGR2RGB)
         capture.release()
         if not count:
             raise InputError(f"{path}: this is not a readable video.")
-        if count < 0.9 * declared:
-            logger.warning("%s ends after %d of %d frames. Is it cut short?", path, count, declared)
+        # At a variable rate, the count may be no more than the duration times the highest rate.
+        if max(count, seconds * rate + _SLACK_FRAMES) < declared and not _is_whole(path, declared):
+            logger.warning(
+                "%s is cut short: it ends after %d of about %d frames.", path, count, declared
+            )
 
-    return frames(), max(capture.get(cv2.CAP_PROP_FPS), 0) or 25.0
+    return frames(), rate
+
+
+def _is_whole(path: Path, declared: float) -> bool:
+    """A sound file may hide frames that were trimmed, or have sound that outlasts its pictures."""
+    with path.open("rb") as file:
+        if segment := _MATROSKA_LENGTH.match(file.read(128)):
+            return segment.end() + int.from_bytes(segment[1]) <= path.stat().st_size
+    return path.suffix.lower() in _STREAMS or _stored_frames(path) >= declared
+
+
+def _stored_frames(path: Path) -> int:
+    capture = _opened(path, cv2.CAP_PROP_FORMAT, -1)  # This leaves them undecoded.
+    return sum(iter(capture.grab, False))
 
 
 @contextmanager
@@ -42,16 +70,33 @@ def write_video(path: Path, rate: float) -> Iterator[Callable[[np.ndarray], None
     """A function that takes RGB frames. The file appears when the block ends well."""
     if not (codec := _CODECS.get(path.suffix.lower())):
         raise InputError(f"{path}: a video's name must end in one of {', '.join(_CODECS)}.")
-    writer = cv2.VideoWriter()
+    writer, count = cv2.VideoWriter(), 0
     with drafting(path) as draft:
 
         def write(frame: np.ndarray) -> None:
+            nonlocal count
             settings = cv2.VideoWriter.fourcc(*codec), rate, frame.shape[1::-1]
             if not (writer.isOpened() or writer.open(str(draft), *settings)):
                 raise InputError(f"{path}: OpenCV cannot write this video.")
             writer.write(cv2.cvtColor(frame, cv2.COLOR_RGB2BGR))
+            count += 1
 
         try:
             yield write
         finally:
             writer.release()
+        # OpenCV reports no failure to write, so the frames are counted, and the room is tried.
+        if not (_has_room(draft) and _stored_frames(draft) == count):
+            raise InputError(f"{path} could not be written whole. Is the disk full?")
+
+
+def _has_room(path: Path) -> bool:
+    try:
+        with path.open("ab", buffering=0) as file:
+            size = file.tell()
+            file.write(b"\0")
+            file.truncate(size)
+            os.fsync(file.fileno())
+    except OSError:
+        return False
+    return True

@@ -1,7 +1,7 @@
 """Following several objects, and finding them again."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -13,17 +13,21 @@ from jaxtyping import Float
 from esrjax.alignment import align_batch, crop
 from esrjax.cascade.model import Model
 from esrjax.compilation import compile_for_crops
-from esrjax.data.boxes import BoxLike, as_box, centres, overlaps, sizes
+from esrjax.data.boxes import BoxLike, as_box, centres, moved, overlaps, sizes
 from esrjax.data.images import ImageLike, load
 from esrjax.errors import InputError
 from esrjax.faces.bundled import pretrained
+from esrjax.faces.schemes import face_scheme
+from esrjax.forking import refuse_in_forked_child
 from esrjax.locating import find_boxes
+from esrjax.tracking.identity import MEMORY_FRAMES, Sighting, inherited_numbers
 from esrjax.tracking.step import Track, track_step
 
 _LOST = 0.1
+_SURE = 0.5
 _SAME_OBJECT = 0.4
-_MEMORY_FRAMES = 60  # A lost object keeps its number this long.
 _RETRY_EVERY = 3
+_AROUND = 0.3 * np.array([(x, y) for x in (0, -1, 1) for y in (0, -1, 1)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,8 +48,9 @@ def _stepper() -> Any:
 class Tracker:
     """Feed `update` the frames of one video, in order.
 
-    The detector runs when an object is lost, and every `detect_every` frames for newcomers.
-    `smallest` is the least face width in pixels; by default a thirteenth of the frame's size.
+    The detector runs every few frames while an object is missing, and otherwise every
+    `detect_every` frames for newcomers. `smallest` is the least face width in pixels; by default
+    a thirteenth of the frame's size.
     """
 
     def __init__(
@@ -56,71 +61,101 @@ class Tracker:
         self.model = pretrained() if model is None else model
         self.detect_every, self.smallest = detect_every, smallest
         self._mean = np.asarray(self.model.mean_shape)
-        self._tracks: dict[int, tuple[Track, np.ndarray]] = {}
-        self._lost: dict[int, tuple[int, np.ndarray]] = {}  # The frame when lost, and the box.
-        self._frame, self._numbered, self._given_boxes = -1, 0, False
+        self._followed: dict[int, Sighting] = {}
+        self._lost: dict[int, Sighting] = {}
+        self._frame, self._numbered, self._most_at_once, self._given_boxes = -1, 0, 1, False
 
     def update(self, frame: ImageLike, boxes: Sequence[BoxLike] | None = None) -> list[Tracked]:
-        """The objects in the next frame. Given `boxes`, it follows those and detects no others."""
+        """The objects in the next frame. Given `boxes`, it follows those and takes on no others."""
+        refuse_in_forked_child("tracking")
         image = load(frame)
         self._frame += 1
         self._given_boxes |= boxes is not None
         self._follow(image)
-        waits = [self._frame - when for when, _ in self._lost.values()]
-        due = self._frame % self.detect_every == 0 or not self._tracks
-        if boxes is not None or due or any(wait % _RETRY_EVERY == 0 or wait < 3 for wait in waits):
-            self._adopt(image, self._search(image) if boxes is None else boxes)
+        if boxes is not None:
+            self._adopt(self._sightings(image, boxes, _LOST), newcomers=True)
+        elif self._search_is_due():
+            self._adopt(self._search(image), newcomers=not self._given_boxes)
+        self._most_at_once = max(self._most_at_once, len(self._followed))
         return [
-            Tracked(number, box, np.asarray(track.points, float), float(track.confidence))
-            for number, (track, box) in sorted(self._tracks.items())
+            Tracked(
+                number, seen.box, np.asarray(seen.track.points, float), float(seen.track.confidence)
+            )
+            for number, seen in sorted(self._followed.items())
         ]
 
     def _follow(self, image: np.ndarray) -> None:
-        self._lost = {n: v for n, v in self._lost.items() if self._frame - v[0] < _MEMORY_FRAMES}
-        before, self._tracks = self._tracks, {}
-        for number, (track, box) in sorted(before.items()):
-            if _shows(image, box):
-                cut = crop(self.model, image, box)
-                corner = np.array(cut.corner, np.float32)
-                track = jax.device_get(_stepper()(self.model, track, cut.pixels, corner, cut.step))
-                if self._keep(number, track, box):
+        before, self._followed = self._followed, {}
+        for number, last in sorted(before.items()):
+            if _shows(image, last.box):
+                seen = self._stepped(image, last.track, last.box)
+                if seen.track.confidence > _LOST and _is_apart(seen, self._followed.values()):
+                    self._followed[number] = seen
                     continue
-            self._lost[number] = self._frame, box
+            self._lost[number] = last
+        if not self._given_boxes:  # An object that was pointed out is never given up.
+            self._lost = {
+                n: last
+                for n, last in self._lost.items()
+                if self._frame - last.frame <= MEMORY_FRAMES
+            }
 
-    def _keep(self, number: int, track: Track, box: np.ndarray) -> bool:
-        box = self._box_of(np.asarray(track.points), box)
-        others = np.reshape([other for _, other in self._tracks.values()], (-1, 4))
-        if not track.confidence > _LOST or (overlaps(others, box) > _SAME_OBJECT).any():
-            return False
-        self._tracks[number] = track, box
-        return True
+    def _stepped(self, image: np.ndarray, track: Track, box: np.ndarray) -> Sighting:
+        cut = crop(self.model, image, box)
+        corner = np.array(cut.corner, np.float32)
+        track = jax.device_get(_stepper()(self.model, track, cut.pixels, corner, cut.step))
+        return Sighting(self._frame, self._box_of(np.asarray(track.points), box), track)
 
-    def _search(self, image: np.ndarray) -> Sequence[BoxLike]:
-        if self._given_boxes:
-            return [box for _, box in self._lost.values() if _shows(image, box)]
-        usual = max(32, math.sqrt(image.shape[0] * image.shape[1]) / 13)
-        return list(find_boxes(self.model, image, self.smallest or usual))
+    def _search_is_due(self) -> bool:
+        if not self._followed or any(
+            self._frame - last.frame <= _RETRY_EVERY for last in self._lost.values()
+        ):
+            return True
+        missing = self._lost or len(self._followed) < self._most_at_once
+        return self._frame % self.detect_every == 0 or bool(
+            missing and self._frame % _RETRY_EVERY == 0
+        )
 
-    def _adopt(self, image: np.ndarray, boxes: Sequence[BoxLike]) -> None:
-        """Start a track for each new object, under the number of the nearest that was lost."""
-        from scipy.optimize import linear_sum_assignment
+    def _search(self, image: np.ndarray) -> list[Sighting]:
+        found = []
+        if not self._given_boxes or (self._lost and face_scheme(self._mean)):
+            usual = max(32, math.sqrt(image.shape[0] * image.shape[1]) / 13)
+            found = self._sightings(
+                image, find_boxes(self.model, image, self.smallest or usual), _LOST
+            )
+        for last in self._lost.values() if self._given_boxes else ():
+            nearby = moved(last.box[None], _AROUND, np.ones(len(_AROUND)))
+            found += self._sightings(image, [box for box in nearby if _shows(image, box)], _SURE)
+        return found
 
+    def _sightings(
+        self, image: np.ndarray, boxes: Sequence[BoxLike] | np.ndarray, least: float
+    ) -> list[Sighting]:
+        """Fresh tracks, from those of the boxes whose fit has more than the `least` confidence."""
         found = align_batch(self.model, [image] * len(boxes), boxes)
-        fresh: list[int] = []  # They go by negative numbers until they have their own.
+        sightings = []
         for points, confidence, box in zip(found.points.astype("f4"), found.confidence, boxes):
-            draft = -1 - len(fresh)
-            if self._keep(draft, Track.at(points, np.float32(confidence)), np.array(as_box(box))):  # type: ignore[arg-type]
-                fresh.append(draft)
-        lost = list(self._lost)
-        old = np.reshape([self._lost[number][1] for number in lost], (-1, 4))
-        new = np.reshape([self._tracks[draft][1] for draft in fresh], (-1, 4))
-        pairs = linear_sum_assignment(((centres(new)[:, None] - centres(old)) ** 2).sum(axis=2))
-        inherited = {fresh[row]: lost[column] for row, column in zip(*pairs)}
-        for draft in fresh:
-            if (number := inherited.get(draft)) is None:
+            if confidence > least:
+                box = self._box_of(points, np.array(as_box(box)))
+                track = Track.at(points, np.float32(confidence))  # type: ignore[arg-type]
+                sightings.append(
+                    self._stepped(image, track, box)
+                    if _shows(image, box)
+                    else Sighting(self._frame, box, track)
+                )
+        return sightings
+
+    def _adopt(self, sightings: list[Sighting], *, newcomers: bool) -> None:
+        fresh: list[Sighting] = []
+        for seen in sightings:
+            if _is_apart(seen, [*self._followed.values(), *fresh]):
+                fresh.append(seen)
+        for seen, number in zip(fresh, inherited_numbers(fresh, self._lost)):
+            if number is None and newcomers:
                 number, self._numbered = self._numbered, self._numbered + 1
-            self._lost.pop(number, None)
-            self._tracks[number] = self._tracks.pop(draft)
+            if number is not None:
+                self._lost.pop(number, None)
+                self._followed[number] = seen
 
     def _box_of(self, points: np.ndarray, last: np.ndarray) -> np.ndarray:
         """The box in which the mean shape would lie where `points` do."""
@@ -133,3 +168,7 @@ class Tracker:
 def _shows(image: np.ndarray, box: np.ndarray) -> bool:
     centre = centres(box)
     return bool(sizes(box) > 4 and (centre >= 0).all() and (centre < image.shape[1::-1]).all())
+
+
+def _is_apart(seen: Sighting, others: Iterable[Sighting]) -> bool:
+    return not any(overlaps(other.box, seen.box) > _SAME_OBJECT for other in others)
