@@ -1,3 +1,4 @@
+from functools import partial
 from typing import Annotated, Literal
 
 import typer
@@ -12,6 +13,7 @@ from esrjax.cli.common import (
     open_model,
     parse_box,
     say,
+    show,
     shown,
 )
 from esrjax.errors import InputError
@@ -23,7 +25,10 @@ def enroll(
     paths: Photos,
     name: Annotated[str | None, typer.Option(help="The one person in all these photos.")] = None,
     names_from: Annotated[
-        Literal["folder", "file"] | None, typer.Option(help="What names a person. Default: folder.")
+        Literal["folder", "top-folder", "file", "file-with-number", "file-without-number"] | None,
+        typer.Option(
+            help="What names a person. Default: a photo's folder, unless that is in doubt."
+        ),
     ] = None,
     box: OneBox = None,
     cropped: Cropped = False,
@@ -31,14 +36,16 @@ def enroll(
 ) -> None:
     """Add people's faces to a gallery, which is created if need be."""
     from esrjax.data.images import images_in
+    from esrjax.faces.enrolment import typical_likeness
     from esrjax.faces.naming import people_of
 
     if name is not None and names_from:
         raise InputError("give --name or --names-from, not both.")
     check_output(gallery, force=True)
     photos, one_box = images_in(paths, recursive=True), parse_box(box) if box else None
-    people = people_of(photos, names_from, paths) if name is None else {name: photos}
     opened, failures = esrjax.Gallery(gallery, open_model(model)), 0
+    likeness = partial(typical_likeness, opened.model, box=one_box, cropped=cropped)
+    people = people_of(photos, names_from, paths, likeness) if name is None else {name: photos}
     for person, own in people.items():
         try:
             done = opened.enroll(person, own, boxes=[one_box] * len(own), cropped=cropped)
@@ -47,7 +54,7 @@ def enroll(
             failures += len(own)
             continue
         repeated = f", {done.repeated} there already" if done.repeated else ""
-        print(f"{shown(person)}: {done.added} added{repeated}", flush=True)
+        show(f"{shown(person)}: {done.added} added{repeated}")
         failures += len(done.refused)
     if failures:
         raise InputError(f"{failures} of {len(photos)} photos were not enrolled.")

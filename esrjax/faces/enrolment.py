@@ -1,16 +1,27 @@
 """Choosing, in each of a person's photos, the face that is theirs."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import combinations
+from pathlib import Path
+from statistics import NormalDist, median
 
 import numpy as np
 
+from esrjax.cascade.model import Model
+from esrjax.data.boxes import BoxLike
+from esrjax.data.images import load
+from esrjax.errors import InputError
 from esrjax.faces.background import background, unit
+from esrjax.faces.portraits import describe, find_portraits
 
 # One stranger in a thousand may pass for the person. A wrong face would stay in the gallery.
 _BYSTANDER_RATE = 0.001
 _CLEAR_LEAD = 0.1
 # A face that scores as half of all strangers do is worth a word.
 _ODD_RATE = 0.4
+_COMPARED = 4
 
 
 @dataclass(frozen=True)
@@ -52,3 +63,26 @@ def choose_faces(photos: list[np.ndarray], enrolled: np.ndarray | None) -> list[
         return Choice(None, f"it is not clear which of {len(faces)} faces is meant. Give its box")
 
     return [choose(index, faces) for index, faces in enumerate(photos)]
+
+
+def typical_likeness(
+    model: Model, groups: Sequence[Sequence[Path]], *, box: BoxLike | None, cropped: bool
+) -> float | None:
+    """How alike the faces of two groups of photos are: the share of strangers that are less so.
+
+    A few photos of a few groups are compared. None if under two groups show a lone face.
+    """
+
+    def lone_face(photo: Path) -> list[np.ndarray]:
+        with suppress(InputError):  # Enrolling it will report that.
+            _, found = find_portraits(model, load(photo), box=box, cropped=cropped, strict=True)
+            return found if len(found) == 1 else []
+        return []
+
+    faces = [
+        [face for photo in group[:_COMPARED] for face in lone_face(photo)]
+        for group in groups[:_COMPARED]
+    ]
+    templates = [background().template(describe(model, own)) for own in faces if own]
+    scores = [float(a @ b) for a, b in combinations(templates, 2)]
+    return NormalDist(*background().tails[0]).cdf(median(scores)) if scores else None

@@ -3,6 +3,7 @@
 import hashlib
 import logging
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -71,8 +72,9 @@ class Gallery:
     ) -> Enrolment:
         """Store a person's face from each photo: in its box, all of it if `cropped`, or detected.
 
-        A photo that is unreadable, or where it is not clear which face is meant, is refused with
-        a warning. If all are, that is an error. A box corrects the face taken from that photo.
+        A photo that is unreadable, shows no face, or leaves it unclear which face is meant, is
+        refused with a warning. If all are, that is an error. A box corrects the face taken from
+        that photo. Names that differ only in case or spaces are one person.
         """
         if not isinstance(name, str) or not name.strip():
             raise InputError(f"a name is text that is not blank, not {name!r}.")
@@ -81,7 +83,7 @@ class Gallery:
         enrolled = None
         if self.path.exists() and self.path.stat().st_size:
             with transaction(self.path, create=True) as store:
-                if portraits := list(store.faces(name).values()):
+                if portraits := list(store.faces(store.spelling(name) or name).values()):
                     enrolled = describe(self.model, portraits)
         features = [describe(self.model, found) if found else np.empty(0) for *_, found in photos]
         chosen = []
@@ -123,11 +125,13 @@ class Gallery:
     def forget(self, name: str) -> None:
         """Remove a person, leaving no trace of them in the file."""
         with transaction(self.path, write=True) as store:
-            if store.spelling(name) is None:
+            if (spelt := store.spelling(name)) is None:
                 raise InputError(
                     f"there is nobody called {name!r}. `esrjax info` lists the people."
                 )
-            store.remove(name)
+            store.remove(spelt)
+            for other in store.namesakes(name):
+                logger.warning("%r is enrolled too. Forget them as well if that is meant.", other)
             store.mark_changed(store.state()[0])
         self._cached = None, Roster()
         scrub(self.path)
@@ -141,13 +145,17 @@ class Gallery:
         """Everyone's factors, rebuilt first if the features or the landmark model have changed."""
         with transaction(self.path) as store:
             recipe, revision = store.state()
-            if recipe == self._recipe:
-                if revision != self._cached[0]:
-                    self._cached = revision, Roster().including(store.factors())
-                return self._cached[1]
-        with transaction(self.path, write=True) as store:
+            if recipe == self._recipe and revision != self._cached[0]:
+                self._cached = revision, Roster().including(store.factors())
+        if revision == self._cached[0]:
+            return self._cached[1]
+        with suppress(PermissionError), transaction(self.path, write=True) as store:
             self._bring_up_to_date(store)
             return Roster().including(store.factors())
+        with transaction(self.path) as store:  # It is read-only, so only this copy is rebuilt.
+            factors = {name: self._factors(store, name) for name in store.counts()}
+        self._cached = revision, Roster().including(factors)
+        return self._cached[1]
 
     def _read_photos(
         self, images: list[ImageLike], boxes: Sequence[BoxLike | None] | None, cropped: bool
@@ -162,7 +170,9 @@ class Gallery:
                 pixels = load(image)
                 with blaming(label):
                     box = None if boxes is None else boxes[index]
-                    _, found = find_portraits(self.model, pixels, box=box, cropped=cropped)
+                    _, found = find_portraits(
+                        self.model, pixels, box=box, cropped=cropped, strict=True
+                    )
                 photos.append((label, fingerprint(pixels), found))
             except InputError as error:
                 refused.append(str(error))
@@ -171,7 +181,9 @@ class Gallery:
     def _store(self, name: str, faces: list[tuple[str, np.ndarray]], *, correct: bool) -> int:
         with transaction(self.path, create=True) as store:
             self._bring_up_to_date(store)
-            name, (_, before) = store.spelling(name) or name, store.state()
+            if (spelt := store.spelling(name) or name) != name:
+                logger.warning("%r is taken to be %r, who is enrolled already.", name, spelt)
+            name, (_, before) = spelt, store.state()
             added = sum(store.add_face(name, *face, correct=correct) for face in faces)
             if not added:
                 return 0
@@ -181,10 +193,12 @@ class Gallery:
             self._cached = after, roster.including({name: factors})
         return added
 
-    def _learn(self, store: Store, name: str) -> nmf.Factors:
+    def _factors(self, store: Store, name: str) -> nmf.Factors:
         features = describe(self.model, list(store.faces(name).values()))
-        factors = nmf.add_samples({}, features, [name] * len(features), key=jax.random.key(0))[name]
-        store.put_factors(name, factors)
+        return nmf.add_samples({}, features, [name] * len(features), key=jax.random.key(0))[name]
+
+    def _learn(self, store: Store, name: str) -> nmf.Factors:
+        store.put_factors(name, factors := self._factors(store, name))
         return factors
 
     def _bring_up_to_date(self, store: Store) -> None:

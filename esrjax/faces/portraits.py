@@ -9,6 +9,7 @@ from esrjax.cascade.framing import Framing
 from esrjax.cascade.model import Model
 from esrjax.data.boxes import BoxLike, around, box_in, centres, moved, whole
 from esrjax.data.crops import cut
+from esrjax.errors import InputError
 from esrjax.faces.features import face_features
 from esrjax.faces.normalisation import frontal_faces
 
@@ -19,6 +20,7 @@ _BOX = np.array([21.5, 21.5, 105.5, 105.5])
 FEATURES_VERSION = 1
 
 _NO_FACE = 0.01
+_CLEAR_FACE = 0.05
 _FACE_PIXELS = 48
 # Where a face may lie in a cropped image: (downward shift, width), in the image's sides.
 _CROPPINGS = np.array(
@@ -27,9 +29,17 @@ _CROPPINGS = np.array(
 
 
 def find_portraits(
-    model: Model, image: np.ndarray, *, box: BoxLike | None = None, cropped: bool = False
+    model: Model,
+    image: np.ndarray,
+    *,
+    box: BoxLike | None = None,
+    cropped: bool = False,
+    strict: bool = False,
 ) -> tuple[np.ndarray, list[np.ndarray]]:
-    """The boxes and portraits of the faces in an image, or of the one in `box`."""
+    """The boxes and portraits of the faces in an image, or of the one in `box`.
+
+    The caller's word that a box or a cropped image holds a face is taken, unless `strict`.
+    """
     if box is None and not cropped:
         boxes, found = align_all(model, image)
         real = found.confidence > _NO_FACE
@@ -42,6 +52,8 @@ def find_portraits(
             tried = moved(square, _CROPPINGS[:, :1] * (0, 1), _CROPPINGS[:, 1])
         found = align_batch(model, [image] * len(tried), tried)
         best = found.confidence.argmax()
+        if strict and found.confidence[best] < _CLEAR_FACE:
+            raise InputError(f"no face can be made out in {'it' if box is None else 'the box'}.")
         frames = around(found.points[[best]]) if found.confidence[best] > _NO_FACE else boxes
     return boxes, [cut(image, tuple(frame), PORTRAIT).pixels for frame in frames]
 

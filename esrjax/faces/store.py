@@ -1,5 +1,6 @@
 """A gallery's SQLite file. Portraits are the source of truth; the rest is derived from them."""
 
+import errno
 import os
 import secrets
 import sqlite3
@@ -19,6 +20,17 @@ VERSION = 1
 MAGIC = b"SQLite format 3\0"
 _APPLICATION = int.from_bytes(b"esrj")
 _PATIENCE_SECONDS = 600
+# What is no fault of the gallery, by SQLite's primary result code.
+_TROUBLES = {
+    sqlite3.SQLITE_FULL: (errno.ENOSPC, "the disk is full, so nothing was changed"),
+    sqlite3.SQLITE_IOERR: (errno.EIO, "the disk failed, or is full, so nothing was changed"),
+    sqlite3.SQLITE_READONLY: (errno.EACCES, "the file or its folder is read-only"),
+    sqlite3.SQLITE_CANTOPEN: (
+        errno.EACCES,
+        "there is no permission to open it, or to write beside it",
+    ),
+    sqlite3.SQLITE_BUSY: (errno.EBUSY, "another program keeps it locked"),
+}
 _SCHEMA = (
     f"PRAGMA application_id = {_APPLICATION}",
     f"PRAGMA user_version = {VERSION}",
@@ -49,6 +61,10 @@ def _key(name: str) -> bytes:
     return _encoded(unicodedata.normalize("NFC", name))
 
 
+def _plain(name: str) -> list[str]:
+    return unicodedata.normalize("NFKC", name).casefold().split()
+
+
 def _blob(array: np.ndarray) -> bytes:
     return array.astype("<f4").tobytes()
 
@@ -73,9 +89,22 @@ class Store:
         return {_decoded(name): count for name, count in self._run(query)}
 
     def spelling(self, name: str) -> str | None:
-        """A person's name as it was first enrolled, whichever way its accents are encoded."""
-        row = self._run("SELECT name FROM people WHERE key = ?", (_key(name),)).fetchone()
-        return row and _decoded(row[0])
+        """A person's name as it was first enrolled, whatever its case and spaces."""
+        if row := self._run("SELECT name FROM people WHERE key = ?", (_key(name),)).fetchone():
+            return _decoded(row[0])
+        if len(namesakes := self.namesakes(name)) > 1:
+            raise InputError(
+                f"{name!r} could be {' or '.join(map(repr, namesakes))}. Type one exactly."
+            )
+        return namesakes[0] if namesakes else None
+
+    def namesakes(self, name: str) -> list[str]:
+        """The names that are written much like this one. A gallery of 0.1.0 may hold several."""
+        names, plain = (
+            (_decoded(row[0]) for row in self._run("SELECT name FROM people")),
+            _plain(name),
+        )
+        return [other for other in names if _plain(other) == plain]
 
     def faces(self, name: str) -> dict[str, np.ndarray]:
         """A person's portraits by the fingerprint of their photo, oldest first."""
@@ -96,14 +125,25 @@ class Store:
         self._run(
             "INSERT OR IGNORE INTO people (key, name) VALUES (?, ?)", (_key(name), _encoded(name))
         )
-        query = """INSERT INTO faces (person, photo, portrait) SELECT id, ?, ? FROM people
-            WHERE key = ? ON CONFLICT DO UPDATE SET portrait = excluded.portrait
-            WHERE ? AND portrait != excluded.portrait"""
-        png = cv2.imencode(".png", portrait)[1].tobytes()
-        return bool(self._run(query, (photo, png, _key(name), correct)).rowcount)
+        values = {
+            "person": self._person(name),
+            "photo": photo,
+            "png": cv2.imencode(".png", portrait)[1].tobytes(),
+        }
+        insert = (
+            "INSERT OR IGNORE INTO faces (person, photo, portrait) VALUES (:person, :photo, :png)"
+        )
+        update = """UPDATE faces SET portrait = :png
+            WHERE person = :person AND photo = :photo AND portrait != :png"""
+        return bool(
+            self._run(insert, values).rowcount or (correct and self._run(update, values).rowcount)
+        )
+
+    def _person(self, name: str) -> int:
+        return self._run("SELECT id FROM people WHERE key = ?", (_key(name),)).fetchone()[0]
 
     def put_factors(self, name: str, factors: Factors) -> None:
-        (person,) = self._run("SELECT id FROM people WHERE key = ?", (_key(name),)).fetchone()
+        person = self._person(name)
         blobs = _blob(factors.codes), _blob(factors.bases)
         self._run("UPDATE people SET codes = ?, bases = ? WHERE id = ?", (*blobs, person))
         faces = self._run("SELECT id FROM faces WHERE person = ? ORDER BY id", (person,)).fetchall()
@@ -133,13 +173,17 @@ def _connection(path: Path) -> Iterator[sqlite3.Connection]:
         if not path.is_file():
             raise InputError("there is no such gallery. Enrolling someone creates it.")
         try:
-            address = f"{path.resolve().as_uri()}?mode=rw"
-            connection = sqlite3.connect(address, _PATIENCE_SECONDS, isolation_level=None, uri=True)
+            # By its path, as SQLite takes no URI that names a host, which a Windows share's does.
+            connection = sqlite3.connect(
+                path.resolve(), timeout=_PATIENCE_SECONDS, isolation_level=None
+            )
             with closing(connection):
                 for setting in ("foreign_keys = ON", "secure_delete = ON", "temp_store = MEMORY"):
                     connection.execute(f"PRAGMA {setting}")
                 yield connection
         except sqlite3.DatabaseError as error:
+            if trouble := _TROUBLES.get(getattr(error, "sqlite_errorcode", 0) & 0xFF):
+                raise OSError(*trouble, str(path)) from None
             raise InputError(f"this cannot be used as a gallery: {error}.") from None
 
 

@@ -4,6 +4,7 @@ import stat
 import subprocess
 import sys
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -113,13 +114,14 @@ def test_another_model_rebuilds_from_the_portraits(gallery, faces, retakes):
 
 
 WRITER = """
-import os, sys, numpy as np, esrjax
+import os, sys, esrjax
 from esrjax.faces.store import Store
-gallery = esrjax.Gallery(sys.argv[1])
+from esrjax.demonstration import portrait
+gallery, face = esrjax.Gallery(sys.argv[1]), portrait()[120:350, 150:380]
 for n in range(8):
     if n == 7:
         Store.mark_changed = lambda *_: os._exit(9)
-    gallery.enroll(f"{sys.argv[2]}{n}", np.random.randint(0, 255, (40, 40), np.uint8), cropped=True)
+    gallery.enroll(f"{sys.argv[2]}{n}", face, cropped=True)
 """
 
 
@@ -170,6 +172,88 @@ def test_names_from_paths():
     ):
         with pytest.raises(esrjax.InputError, match="--names-from"):
             people_of(list(map(Path, doubtful)), None)
+
+
+def files(root, image, *names):
+    for name in names:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        write_image(root / name, image)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [["2019/1.png", "holiday/1.png"], ["1.png", "rome/1.png"], ["rome/1.png", "oslo/1.png"]],
+)
+def test_albums_are_not_taken_for_people(run, face, tmp_path, names):
+    files(tmp_path / "ada", face, *names)
+    arguments = "enroll", tmp_path / "g.db", tmp_path / "ada"
+    status, _, err = run(*arguments)
+    assert status == 1 and "top-folder" in err and not (tmp_path / "g.db").exists()
+    assert run(*arguments, "--names-from", "top-folder")[0] == 0
+    assert list(esrjax.Gallery(tmp_path / "g.db").people()) == ["ada"]
+
+
+def test_subfolders_of_unlike_faces_are_people(run, face, stranger, tmp_path):
+    files(tmp_path / "club", face, "grace/1.png")
+    files(tmp_path / "club", stranger, "doodle/1.png")
+    assert run("enroll", tmp_path / "g.db", tmp_path / "club")[0] == 0
+    assert set(esrjax.Gallery(tmp_path / "g.db").people()) == {"grace", "doodle"}
+
+
+@pytest.mark.parametrize(
+    "names", ["employee_1001 employee_1002", "student-1 student-2", "acme_4711"]
+)
+def test_numbers_that_may_be_part_of_a_name(names):
+    photos = [Path(f"{name}.jpg") for name in names.split()]
+    with pytest.raises(esrjax.InputError, match="file-with-number"):
+        people_of(photos, "file")
+    assert len(people_of(photos, "file-with-number")) == len(photos)
+    assert len(people_of(photos, "file-without-number")) == 1
+
+
+def test_case_and_spaces_make_no_new_person(gallery, retakes, caplog):
+    gallery.enroll(" GRACE ", retakes[2])
+    assert gallery.people() == {"Grace": 3} and "taken to be 'Grace'" in caplog.text
+    gallery.forget("grace")
+    assert not gallery.people()
+
+
+def test_namesakes_that_are_stored_apart_stay_apart(gallery, stranger, caplog):
+    gallery.enroll("Doodle", stranger)
+    query(
+        gallery.path,
+        "UPDATE people SET key = CAST('grace' AS BLOB), name = CAST('grace' AS BLOB) WHERE id = 2",
+    )
+    with pytest.raises(esrjax.InputError, match="'Grace' or 'grace'"):
+        gallery.forget("GRACE")
+    gallery.forget("grace")
+    assert gallery.people() == {"Grace": 2} and "'Grace' is enrolled too" in caplog.text
+
+
+@pytest.mark.parametrize("how", [{"cropped": True}, {"boxes": [(10, 10, 80, 80)]}])
+def test_an_image_without_a_face_is_not_enrolled(gallery, how):
+    noise = np.random.default_rng(0).integers(0, 256, (90, 90), np.uint8)
+    for image in (0 * noise, noise // 64, noise):
+        with pytest.raises(esrjax.InputError, match="no face"):
+            gallery.enroll("Nobody", image, **how)
+
+
+@pytest.mark.parametrize(
+    ("pragma", "cause"), [("max_page_count = 1", "full"), ("query_only = ON", "read-only")]
+)
+def test_a_disk_that_takes_no_more_is_named(
+    gallery, faces, retakes, stranger, monkeypatch, pragma, cause
+):
+    class Hampered(sqlite3.Connection):
+        def __init__(self, *arguments, **options):
+            super().__init__(*arguments, **options)
+            self.execute(f"PRAGMA {pragma}")
+
+    query(gallery.path, "UPDATE state SET recipe = 'of an earlier release'")
+    monkeypatch.setattr(sqlite3, "connect", partial(sqlite3.connect, factory=Hampered))
+    with pytest.raises(OSError, match=cause):
+        gallery.enroll("Doodle", [stranger, *retakes])
+    assert esrjax.Gallery(gallery.path).identify(retakes[2])[0].name == "Grace"
 
 
 def test_features(face):
