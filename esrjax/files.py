@@ -3,7 +3,7 @@
 import os
 import secrets
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from esrjax.errors import InputError
@@ -34,13 +34,20 @@ def drafting(path: PathLike) -> Iterator[Path]:
 
 
 def write_atomically(path: PathLike, content: bytes) -> None:
-    try:
-        with drafting(path) as draft, draft.open("xb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from None
+    write_together([(path, content)])
+
+
+def write_together(files: Iterable[tuple[PathLike, bytes]]) -> None:
+    """Write paths and their contents. None takes its place until all are on the disk."""
+    with ExitStack() as drafts:
+        for path, content in files:
+            try:
+                with drafts.enter_context(drafting(path)).open("xb") as file:
+                    file.write(content)
+                    file.flush()
+                    os.fsync(file.fileno())
+            except OSError as error:
+                raise OSError(error.errno, error.strerror, str(path)) from None
 
 
 def check_output(path: Path, *, force: bool, inputs: Iterable[Path] = ()) -> None:

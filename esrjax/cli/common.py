@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TextIO
 
 import typer
 
@@ -47,24 +47,51 @@ Boxes = Annotated[
 ]
 
 
+def _write(line: str, stream: TextIO) -> bool:
+    """False at the moment that the reader goes, as `head` does. Later lines are dropped."""
+    try:
+        print(line, file=stream, flush=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        return False
+    return True
+
+
 def say(message: str) -> None:
     """A message for the person at the terminal. Results go to stdout instead."""
-    print(message, file=sys.stderr)
+    _write(message, sys.stderr)
 
 
-def emit(record: dict[str, Any]) -> None:
-    print(json.dumps(record, allow_nan=False), flush=True)
+def show(*fields: object, sep: str = " ", only_output: bool = False) -> None:
+    """A line of results. If they are the `only_output`, the command ends when nobody reads."""
+    if not _write(sep.join(map(str, fields)), sys.stdout) and only_output:
+        raise typer.Exit
+
+
+def emit(record: dict[str, Any], *, only_output: bool = False) -> None:
+    show(json.dumps(record, allow_nan=False), only_output=only_output)
 
 
 def print_landmarks(
-    label: dict[str, Any], box: Any, points: Any, confidence: float, *, json: bool
+    label: dict[str, Any],
+    box: Any,
+    points: Any,
+    confidence: float,
+    *,
+    json: bool,
+    only_output: bool,
 ) -> None:
     sides, pairs = box.astype(float).round(2).tolist(), points.round(2).tolist()
     if json:
-        emit({**label, "box": sides, "points": pairs, "confidence": round(float(confidence), 4)})
+        record = {"box": sides, "points": pairs, "confidence": round(float(confidence), 4)}
+        emit(label | record, only_output=only_output)
     else:
-        fields = ",".join(map(str, sides)), " ".join(f"{x},{y}" for x, y in pairs)
-        print(*map(shown, label.values()), *fields, f"{confidence:.4f}", sep="\t")
+        fields = (
+            ",".join(map(str, sides)),
+            " ".join(f"{x},{y}" for x, y in pairs),
+            f"{confidence:.4f}",
+        )
+        show(*map(shown, label.values()), *fields, sep="\t", only_output=only_output)
 
 
 def shown(text: object) -> str:
@@ -115,13 +142,21 @@ def open_model(path: Path | None, starts: int | None = None) -> "Model":
     return model
 
 
-def open_data(path: Path, category: str | None, y_up: bool) -> "Dataset":
-    """Annotations, checked for the one thing that a CSV file cannot say: which way y runs."""
+def open_data(
+    path: Path, category: str | None, y_up: bool, model: "Model | None" = None
+) -> "Dataset":
+    """Annotations, checked for the one thing that a CSV file cannot say: which way y runs.
+
+    A `model` of their object can tell that from one record. The images alone take several.
+    """
     from esrjax.data.formats import FILE_FORMATS, load_dataset, table
     from esrjax.inspection import seems_upside_down
+    from esrjax.labelling import seems_upside_down_to
 
     data = load_dataset(path, category=category, y_up=y_up)
-    if FILE_FORMATS.get(path.suffix.lower()) is table and seems_upside_down(data):
+    if FILE_FORMATS.get(path.suffix.lower()) is not table:
+        return data
+    if seems_upside_down(data) or (model and seems_upside_down_to(model, data)):
         raise InputError(
             f"{path}: the points fit the images far better with y reversed. "
             f"{'Leave out' if y_up else 'Pass'} --y-up. If they are right as they are, "

@@ -17,6 +17,7 @@ from esrjax.cli.common import (
     emit,
     open_data,
     open_model,
+    show,
 )
 from esrjax.errors import InputError
 from esrjax.files import check_output, shown_size
@@ -51,7 +52,8 @@ def compress(
     from esrjax.faces.bundled import PATH
 
     limit = None if max_size is None else _bytes(max_size)
-    loaded, dataset = open_model(model), open_data(data, category, y_up) if data else None
+    loaded = open_model(model)
+    dataset = open_data(data, category, y_up, loaded) if data else None
     inputs = dataset_files(data, dataset) if data and dataset else []
     check_output(out, force=force, inputs=[model or PATH, *inputs])
     small, report = esrjax.compress(
@@ -69,10 +71,10 @@ def compress(
     if json:
         emit(asdict(report))
         return
-    print(f"Leaves  {report.coding or 'unchanged'}")
-    print(f"Size    {shown_size(report.size_before)} before, {shown_size(report.size_after)} after")
+    show(f"Leaves  {report.coding or 'unchanged'}")
+    show(f"Size    {shown_size(report.size_before)} before, {shown_size(report.size_after)} after")
     if report.error_after is not None:
-        print(
+        show(
             f"Error   {report.error_before:.2f}% before, {report.error_after:.2f}% after "
             f"({report.error_unrefined:.2f}% unrefined), on held-out photos"
         )

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 import esrjax
-from esrjax.cli.common import Force, start_jax
+from esrjax.cli.common import Force, show, start_jax
 
 
 def demo(
@@ -13,4 +13,4 @@ def demo(
 ) -> None:
     """Align a portrait with the bundled model, draw it, and compress the model."""
     start_jax()
-    print(esrjax.demo(out, force=force))
+    show(esrjax.demo(out, force=force))

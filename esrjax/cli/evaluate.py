@@ -16,6 +16,7 @@ from esrjax.cli.common import (
     emit,
     open_data,
     open_model,
+    show,
 )
 from esrjax.files import check_output
 
@@ -46,7 +47,8 @@ def evaluate(
     from esrjax import reports
     from esrjax.data.images import check_image_suffix, write_image
 
-    loaded, dataset = open_model(model, starts), open_data(data, category, y_up)
+    loaded = open_model(model, starts)
+    dataset = open_data(data, category, y_up, loaded)
     for path, check_suffix in ((plot, reports.check_plot_suffix), (worst, check_image_suffix)):
         if path:
             check_suffix(path)
@@ -69,16 +71,16 @@ def evaluate(
 def _print(scored: "Evaluation") -> None:
     unit = " pixels" if scored.normaliser == "pixels" else f"% ({scored.normaliser})"
     left_out = f", and {scored.left_out} left out" if scored.left_out else ""
-    print(f"Records       {len(scored.data)}{left_out}")
-    print(f"Mean error    {scored.mean:.2f}{unit}")
-    print(f"Median error  {scored.median:.2f}{unit}")
-    print(f"Failure rate  {scored.failure_rate:.1%} above {scored.limit:g}")
-    print(f"AUC           {scored.auc:.3f} up to {scored.limit:g}")
+    show(f"Records       {len(scored.data)}{left_out}")
+    show(f"Mean error    {scored.mean:.2f}{unit}")
+    show(f"Median error  {scored.median:.2f}{unit}")
+    show(f"Failure rate  {scored.failure_rate:.1%} above {scored.limit:g}")
+    show(f"AUC           {scored.auc:.3f} up to {scored.limit:g}")
     if scored.boxes_from_truth:
-        print("Boxes         follow the true landmarks")
+        show("Boxes         follow the true landmarks")
     if scored.trained_on:
-        print(f"Trained on    {scored.trained_on} of these images")
-    print("Error by landmark, from 0")
+        show(f"Trained on    {scored.trained_on} of these images")
+    show("Error by landmark, from 0")
     errors = scored.by_landmark
     for first in range(0, len(errors), 10):
-        print(f"{first:5}", *(f"{error:6.2f}" for error in errors[first : first + 10]))
+        show(f"{first:5}", *(f"{error:6.2f}" for error in errors[first : first + 10]))

@@ -14,6 +14,7 @@ from esrjax.cli.common import (
     open_model,
     parse_box,
     say,
+    show,
     shown,
 )
 from esrjax.errors import InputError
@@ -50,9 +51,14 @@ def identify(
         for face in faces:
             sides, score = [round(side, 2) for side in face.box], round(face.score, 4)
             if json:
-                emit({"image": str(photo), "box": sides, "name": face.name, "score": score})
+                emit(
+                    {"image": str(photo), "box": sides, "name": face.name, "score": score},
+                    only_output=True,
+                )
             else:
                 name = "(unknown)" if face.name is None else shown(face.name)
-                print(shown(photo), ",".join(map(str, sides)), name, score, sep="\t")
+                show(
+                    shown(photo), ",".join(map(str, sides)), name, score, sep="\t", only_output=True
+                )
     if failures:
         raise InputError(f"{failures} of {len(photos)} images could not be searched.")

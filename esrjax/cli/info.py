@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 import esrjax
-from esrjax.cli.common import Category, Force, Json, YUp, dataset_files, emit, shown
+from esrjax.cli.common import Category, Force, Json, YUp, dataset_files, emit, show, shown
 from esrjax.files import check_output
 
 
@@ -41,4 +41,4 @@ def info(
             value = [f"{item}: {entry}" for item, entry in value.items()]
         lines = value if isinstance(value, list) else [value]
         if text := f"\n{'':18}".join(map(shown, lines)):
-            print(f"{name.replace('_', ' '):18}{text}")
+            show(f"{name.replace('_', ' '):18}{text}")

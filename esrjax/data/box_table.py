@@ -1,9 +1,11 @@
 """Boxes in a CSV file: `image,left,top,right,bottom`, a row for each object."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from esrjax.data.boxes import Box, as_box
-from esrjax.data.text import Table, from_text_cell, read_table
+from esrjax.data.paths import ImageFinder
+from esrjax.data.text import Table, as_text_cell, from_text_cell, read_table, table_bytes, written
 from esrjax.errors import InputError, blaming
 
 IMAGE_COLUMNS = (
@@ -43,17 +45,41 @@ def boxes_of(table: Table) -> list[Box]:
     return boxes
 
 
+def _table_of_boxes(path: Path) -> Table:
+    return read_table(
+        path,
+        lambda table: bool(box_columns(table)) and table.column(*IMAGE_COLUMNS) is not None,
+        "the columns image, left, top, right and bottom",
+    )
+
+
 def read_box_table(path: Path) -> list[tuple[str, Box]]:
     """The image that each row names, and its box."""
     with blaming(path):
-        table = read_table(
-            path,
-            lambda table: bool(box_columns(table)) and table.column(*IMAGE_COLUMNS) is not None,
-            "the columns image, left, top, right and bottom",
-        )
-        if not table.rows:
+        if not (table := _table_of_boxes(path)).rows:
             raise InputError("there is no box under the header.")
         return list(zip(image_names(table), boxes_of(table)))
+
+
+def updated_box_table(path: Path, boxes: Sequence[tuple[Path, Box]]) -> bytes:
+    """The table at `path`, if there is one, with these boxes in place of their images' rows."""
+    header, rows = ["image", "left", "top", "right", "bottom"], []
+    if path.exists():
+        with blaming(path):
+            table, find = _table_of_boxes(path), ImageFinder(path.parent)
+            others = sorted(
+                {*range(len(table.header))} - {*box_columns(table), table.column(*IMAGE_COLUMNS)}
+            )
+            replaced = {image for image, _ in boxes}
+            header += [table.header[column] for column in others]
+            rows = [
+                [as_text_cell(name), *map(written, box), *("".join(row[c : c + 1]) for c in others)]
+                for name, box, (_, row) in zip(image_names(table), boxes_of(table), table.rows)
+                if find(name) not in replaced
+            ]
+    blanks = [""] * (len(header) - 5)
+    rows += [[as_text_cell(image.name), *map(written, box), *blanks] for image, box in boxes]
+    return table_bytes([header, *rows])
 
 
 def image_names(table: Table) -> list[str]:

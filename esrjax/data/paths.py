@@ -10,7 +10,7 @@ from esrjax.data.images import is_image
 from esrjax.errors import InputError
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
@@ -41,7 +41,7 @@ class ImageFinder:
     def match(self, path: Path) -> Path | None:
         if os.path.isfile(path):  # noqa: PTH113 (`Path.is_file` raises on a name that is too long)
             return path
-        matches = self._listing(path.parent).get(_folded(path.name), [])
+        matches = self._listing(path.parent).get(folded(path.name), [])
         if len(matches) > 1:
             raise InputError(f"{path.name} could be {' or '.join(m.name for m in matches)}.")
         return matches[0] if matches else None
@@ -51,7 +51,7 @@ class ImageFinder:
             listing = self._listings[folder] = {}
             for path in sorted(folder.iterdir()) if os.path.isdir(folder) else []:  # noqa: PTH112
                 for name in (path.name, path.stem) if is_image(path) else ():
-                    listing.setdefault(_folded(name), []).append(path)
+                    listing.setdefault(folded(name), []).append(path)
         return self._listings[folder]
 
     def _claim(self, found: Path, parts: tuple[str, ...]) -> None:

@@ -87,6 +87,10 @@ def flip_y(points: np.ndarray, height: int) -> np.ndarray:
     return points * (1, -1) + (0, height - 1)
 
 
+def flip_box(box: np.ndarray, height: int) -> np.ndarray:
+    return flip_y(box[[0, 3, 2, 1]].reshape(2, 2), height).ravel()
+
+
 def _two_cells(line: str) -> list[str]:
     cells = re.split(r",?[\s;]+", line)
     return cells if len(cells) > 1 else line.split(",")

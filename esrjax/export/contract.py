@@ -10,8 +10,9 @@ from jaxtyping import Array
 from esrjax.cascade.model import Model
 from esrjax.cascade.prediction import predict
 from esrjax.data.textures import textures
+from esrjax.export.likenesses import likenesses
 
-_CHECKED_CROPS = 15
+_CHECKED_CROPS = 9
 _MOST_PIXELS_APART = 0.05
 _MOST_CONFIDENCE_APART = 0.01
 
@@ -52,18 +53,21 @@ def metadata(model: Model) -> dict[str, Any]:
 
 
 def check_against_jax(model: Model, run: Callable[[np.ndarray], Sequence[Any]]) -> None:
-    """Raise unless `run` gives JAX's results.
+    """Raise unless `run` gives JAX's results, both on the model's object and on textures.
 
-    It goes by the median crop, as a difference in rounding now and then flips a fern.
+    It goes by the median crop of each kind, as a difference in rounding now and then flips a fern.
     """
-    gaps = []
-    for crop in textures(_CHECKED_CROPS, model.framing, np.random.default_rng(0)):
-        (points, confidence), expected = run(crop), predict(model, crop)
-        distance = np.linalg.norm(points - np.asarray(expected.points), axis=1).mean()
-        gaps.append((distance, abs(confidence - float(expected.confidence))))
-    pixels, confidence = np.median(gaps, axis=0)
-    if not (pixels <= _MOST_PIXELS_APART and confidence <= _MOST_CONFIDENCE_APART):
-        raise RuntimeError(
-            f"the export differs from JAX by {pixels:.3f} pixels and {confidence:.3f} in "
-            "confidence, so it was not written. This is a fault in esrjax or in the converter."
-        )
+    rng = np.random.default_rng(0)
+    kinds = likenesses(model, _CHECKED_CROPS, rng), textures(_CHECKED_CROPS, model.framing, rng)
+    for crops in kinds:
+        gaps = []
+        for crop in crops:
+            (points, confidence), expected = run(crop), predict(model, crop)
+            distance = np.linalg.norm(points - np.asarray(expected.points), axis=1).mean()
+            gaps.append((distance, abs(confidence - float(expected.confidence))))
+        pixels, confidence = np.median(gaps, axis=0)
+        if not (pixels <= _MOST_PIXELS_APART and confidence <= _MOST_CONFIDENCE_APART):
+            raise RuntimeError(
+                f"the export differs from JAX by {pixels:.3f} pixels and {confidence:.3f} in "
+                "confidence, so it was not written. This is a fault in esrjax or in the converter."
+            )

@@ -10,7 +10,7 @@ from esrjax.cascade.model import Model
 from esrjax.errors import InputError
 from esrjax.export.contract import metadata
 from esrjax.export.onnx import to_onnx
-from esrjax.files import PathLike, cache_folder, prepare_folder, write_atomically
+from esrjax.files import PathLike, cache_folder, prepare_folder, write_together
 
 logger = logging.getLogger(__name__)
 
@@ -31,8 +31,7 @@ def write_page(model: Model, folder: Path, runtime: PathLike | None, *, force: b
     names = ["model.onnx", "model.json", *(source.name for source in sources)]
     paths = prepare_folder(folder, names, force=force, inputs=sources)
     contents = [to_onnx(model), json.dumps(metadata(model)).encode()]
-    for path, content in zip(paths, contents + [source.read_bytes() for source in sources]):
-        write_atomically(path, content)
+    write_together(zip(paths, contents + [source.read_bytes() for source in sources]))
     return paths
 
 

@@ -43,10 +43,22 @@ def test_stablehlo(model, new_shapes, tmp_path):
     assert "For tests only." in exported.mlir_module()
 
 
-def test_a_wrong_export_is_caught(model):
-    def shifted(crop):
+@pytest.mark.parametrize("kind", ["model", "faces"])
+@pytest.mark.parametrize(
+    "fault",
+    [
+        lambda points, confidence: (points + 0.1, confidence),
+        lambda points, confidence: (points, 0.0),
+        lambda points, confidence: (points + (confidence > 0.3), confidence),
+    ],
+    ids=["shifted", "never confident", "wrong only on the object"],
+)
+def test_a_wrong_export_is_caught(kind, fault, request):
+    model = request.getfixturevalue(kind)
+
+    def faulty(crop):
         result = esrjax.predict(model, crop)
-        return np.asarray(result.points) + 0.1, float(result.confidence)
+        return fault(np.asarray(result.points), float(result.confidence))
 
     with pytest.raises(RuntimeError, match="differs from JAX"):
-        check_against_jax(model, shifted)
+        check_against_jax(model, faulty)

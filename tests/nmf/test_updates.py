@@ -2,6 +2,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import scipy.linalg
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import kl_div
@@ -55,13 +56,22 @@ def test_the_objective_never_rises(seed, count, tightness, separation):
 
 
 def test_theorem_3_4():
-    """A column of the whole model's codes has at most r entries in r c, which bounds sparseness."""
-    rank, count = 3, 5
-    samples, labels = np.random.default_rng(1).random((30, 12)), np.arange(30) % count
-    classes = nmf.add_samples({}, samples, labels, nmf.Settings(rank=rank), key=KEY)
-    codes = jax.scipy.linalg.block_diag(*(own.codes for own in classes.values()))
+    """A class's own bases explain its samples, whose codes are therefore at least this sparse."""
+    rank, count, rng = 2, 5, np.random.default_rng(1)
+    labels = np.repeat(np.arange(count), 6)
+    samples = np.einsum(
+        "sr,srf->sf", 0.5 + rng.random((30, rank)), rng.random((count, rank, 40))[labels] ** 3
+    )
+    settings = nmf.Settings(rank=rank, iterations=400, tolerance=None, tightness=0, separation=0)
+    classes = nmf.add_samples({}, samples, labels, settings, key=KEY).values()
+    codes = scipy.linalg.block_diag(*(own.codes for own in classes))
+    rebuilt = codes @ np.concatenate([own.bases for own in classes])
+    np.testing.assert_allclose(rebuilt, samples / samples.sum(axis=1, keepdims=True), atol=1e-3)
+
     least = ((rank * count) ** 0.5 - rank**0.5) / ((rank * count) ** 0.5 - 1)
-    assert least <= nmf.sparseness(codes).min() and nmf.sparseness(codes).max() <= 1
+    assert codes.shape == (30, rank * count) and nmf.sparseness(codes).min() >= least - 1e-6
+    np.testing.assert_allclose(nmf.sparseness(np.sign(codes)), least, rtol=1e-5)  # It is tight.
+    assert nmf.sparseness(plain.fit(samples, rank * count, key=KEY).codes).min() < least
 
 
 def test_each_class_stops_by_its_own_change():

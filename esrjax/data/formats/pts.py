@@ -6,18 +6,20 @@ Points are 1-based. Several faces in a photo are `NAME_1.pts`, `NAME_2.pts` and 
 import logging
 import re
 from collections import Counter
+from filecmp import cmp
+from itertools import chain, count
 from pathlib import Path
 
 import numpy as np
 
-from esrjax.data.box_table import read_box_table
+from esrjax.data.box_table import read_box_table, updated_box_table
 from esrjax.data.boxes import Box, around, centres
 from esrjax.data.dataset import Dataset
 from esrjax.data.images import is_image
-from esrjax.data.paths import ImageFinder, output_stems
-from esrjax.data.text import as_text_cell, read_points, read_text, table_bytes, written
+from esrjax.data.paths import ImageFinder, folded, output_stems
+from esrjax.data.text import read_points, read_text, written
 from esrjax.errors import InputError, blaming, listed
-from esrjax.files import prepare_folder, write_atomically
+from esrjax.files import prepare_folder, write_together
 
 logger = logging.getLogger(__name__)
 
@@ -31,8 +33,8 @@ def read_shape(path: Path) -> np.ndarray:
         text = read_text(path)
         for number, line in enumerate(text.splitlines(), 1):
             line = line.partition("#")[0].strip().strip("{}").strip()
-            if count := re.fullmatch(r"n_points\s*:\s*(\d{1,9})", line, re.IGNORECASE):
-                declared = int(count[1])
+            if stated := re.fullmatch(r"n_points\s*:\s*(\d{1,9})", line, re.IGNORECASE):
+                declared = int(stated[1])
             elif line and not re.match(r"\w+\s*:", line):
                 lines.append((number, line))
         if declared not in (None, len(lines)):
@@ -89,33 +91,74 @@ def _boxes(
 
 
 def write(data: Dataset, folder: Path, *, force: bool, inputs: list[Path]) -> None:
-    stems, faces = output_stems(list(dict.fromkeys(data.paths))), Counter(data.paths)
-    contents: dict[str, bytes | Path] = {}
-    rows, seen = [["image", "left", "top", "right", "bottom"]], Counter[Path]()
-    taken = set(stems.values())
-    for index, image in enumerate(data.paths):
+    """Add to a folder. The records of a photo that it holds already are replaced, and no others."""
+    files = sorted(folder.glob("[!.]*")) if folder.is_dir() else []
+    find = ImageFinder(folder)
+    held = {path: _image_of(path, find) for path in files if path.suffix.lower() == ".pts"}
+    copies = _copies(list(dict.fromkeys(data.paths)), folder, files, held)
+    images = [copies[photo] for photo in data.paths]
+    replaced = set(images)
+    kept = [path for path, image in held.items() if image not in replaced]
+    if kept and (theirs := len(read_shape(kept[0]))) != data.landmarks:
+        raise InputError(f"{folder} holds shapes of {theirs} points. Write these ones elsewhere.")
+    contents = _point_files(data, images, [*filter(is_image, files), *images])
+
+    table = next((path for path in files if path.name.lower() == "boxes.csv"), None)
+    if data.boxes is None and table:
+        raise InputError(f"{table} would not match these records. Move it away.")
+    if data.boxes is not None:
+        if kept and not table:
+            raise InputError(f"{folder} holds records without boxes. Write these ones elsewhere.")
+        table = table or folder / "boxes.csv"
+        contents[table] = updated_box_table(table, list(zip(images, data.boxes)))
+
+    old = [path for path, image in held.items() if image in replaced]
+    names = [path.name for path in (*contents, *old)]
+    prepare_folder(folder, names, force=force, inputs=[*inputs, *copies])
+    photos = ((copy, photo.read_bytes()) for photo, copy in copies.items() if not copy.exists())
+    write_together(chain(contents.items(), photos))
+    written_as = {folded(path.name): path for path in contents}
+    for path in old:
+        if not ((new := written_as.get(folded(path.name))) and new.samefile(path)):
+            path.unlink()
+
+
+def _copies(
+    photos: list[Path], folder: Path, files: list[Path], held: dict[Path, Path]
+) -> dict[Path, Path]:
+    """Each photo's place in the folder: where it is already, or under a name that is free."""
+    owners = {folded(path.stem): image for path, image in held.items()}
+    owners |= {folded(path.stem): path for path in files if is_image(path)}
+    stems, copies = output_stems(photos), {}
+    promised = set(map(folded, stems.values()))
+    for photo, wanted in stems.items():
+        if not photo.is_file():
+            raise InputError(f"{photo}: there is no such image file.")
+        numbered = (f"{wanted}-{number}" for number in count(2))
+        for stem in chain([wanted], (stem for stem in numbered if folded(stem) not in promised)):
+            owner = owners.get(folded(stem))
+            if not owner or (
+                folded(owner.stem) == folded(stem) and cmp(owner, photo, shallow=False)
+            ):
+                break
+        if stem != wanted and not owner:
+            logger.warning("%s holds another %s, so this one is %s.", folder, wanted, stem)
+        promised.add(folded(stem))
+        copies[photo] = owner or folder / f"{stem}{photo.suffix}"
+    return copies
+
+
+def _point_files(data: Dataset, images: list[Path], every_image: list[Path]) -> dict[Path, bytes]:
+    faces, seen, contents = Counter(images), Counter[Path](), {}
+    taken = {folded(image.stem) for image in every_image}
+    for image, points in zip(images, data.points):
         seen[image] += 1
-        stem = f"{stems[image]}_{seen[image]}" if faces[image] > 1 else stems[image]
-        if faces[image] > 1 and stem in taken:
+        stem = f"{image.stem}_{seen[image]}" if faces[image] > 1 else image.stem
+        if faces[image] > 1 and folded(stem) in taken:
             raise InputError(f"{stem}.pts would seem to be of another image. Rename {image.name}.")
         lines = "".join(
-            f"{written(x, 'nan')} {written(y, 'nan')}\n"
-            for x, y in (data.points[index] + 1).tolist()
+            f"{written(x, 'nan')} {written(y, 'nan')}\n" for x, y in (points + 1).tolist()
         )
-        contents[f"{stem}.pts"] = (
-            f"version: 1\nn_points: {data.landmarks}\n{{\n{lines}}}\n".encode()
-        )
-        copy = folder / f"{stems[image]}{image.suffix}"
-        if not image.is_file():
-            raise InputError(f"{image}: there is no such image file.")
-        if not (copy.exists() and copy.samefile(image)):
-            contents[copy.name] = image
-        if data.boxes is not None:
-            rows.append([as_text_cell(copy.name), *map(written, data.boxes[index])])
-    if data.boxes is not None:
-        contents["boxes.csv"] = table_bytes(rows)
-    elif (folder / "boxes.csv").exists():
-        raise InputError(f"{folder / 'boxes.csv'} would not match these records. Move it away.")
-    paths = prepare_folder(folder, contents, force=force, inputs=[*inputs, *faces])
-    for path, content in zip(paths, contents.values()):
-        write_atomically(path, content.read_bytes() if isinstance(content, Path) else content)
+        text = f"version: 1\nn_points: {data.landmarks}\n{{\n{lines}}}\n"
+        contents[image.with_name(f"{stem}.pts")] = text.encode()
+    return contents

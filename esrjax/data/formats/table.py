@@ -12,6 +12,7 @@ from esrjax.data.paths import ImageFinder, relative_name
 from esrjax.data.text import (
     Table,
     as_text_cell,
+    flip_box,
     flip_y,
     from_text_cell,
     mark_missing,
@@ -70,7 +71,7 @@ def read(path: Path, *, y_up: bool = False) -> Dataset:
                 height = image_size(images[-1])[1]
                 points[index] = flip_y(points[index], height)
                 if boxes is not None:
-                    boxes[index, 1::2] = height - 1 - boxes[index, 3::-2]
+                    boxes[index] = flip_box(boxes[index], height)
     used = {*columns, *box_columns(table), table.column(*IMAGE_COLUMNS)}
     others = {c: _note_name(name) for c, name in enumerate(table.header) if name and c not in used}
     notes = [

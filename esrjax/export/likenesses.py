@@ -1,0 +1,50 @@
+"""Crops of a model's own object, to check an export on. A model keeps none of its images."""
+
+import cv2
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from esrjax.alignment import crop
+from esrjax.cascade.confidence import clues
+from esrjax.cascade.model import Model
+from esrjax.cascade.prediction import look_at, run_stages
+from esrjax.compilation import compile_for_crops
+from esrjax.demonstration import portrait
+from esrjax.faces.schemes import face_scheme
+
+_PORTRAIT_BOX = (170, 150, 360, 335)
+_MOST_STROKES = 6000
+_CONVINCED = 2.0  # Of both logistic scores.
+
+
+def likenesses(model: Model, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Copies, each with its own faint noise, of a real face or of a painting of another object."""
+    if face_scheme(np.asarray(model.mean_shape)):
+        pixels = crop(model, portrait(), _PORTRAIT_BOX).pixels
+    else:
+        pixels = _painted(model, rng)
+    return np.clip(rng.normal(pixels, 0.5, (count, *pixels.shape)).round(), 0, 255).astype(np.uint8)
+
+
+def _conviction(model: Model, pixels: Array) -> Array:
+    _, evidence = run_stages(model, look_at(model, pixels), model.mean_shape)
+    return jnp.minimum(model.confidence.scores(*clues(evidence)), _CONVINCED).sum()
+
+
+def _painted(model: Model, rng: np.random.Generator) -> np.ndarray:
+    """Keep each random stroke near the landmarks that makes the model surer of its object."""
+    framing, conviction = model.framing, compile_for_crops(_conviction)
+    places = framing.to_pixels(np.asarray(model.mean_shape))
+    canvas, best = rng.integers(120, 136, (framing.height, framing.width), np.uint8), -np.inf
+    for _ in range(_MOST_STROKES):
+        reach = framing.box_pixels * np.exp(rng.uniform(-4, -2))
+        start, end = rng.normal(rng.choice(places), reach, (2, 2)).astype(int).tolist()
+        tried = cv2.line(
+            canvas.copy(), start, end, rng.uniform(0, 255), 1 + int(reach / 2), cv2.LINE_AA
+        )
+        if (score := float(conviction(model, tried))) > best:
+            canvas, best = tried, score
+        if best >= 2 * _CONVINCED:
+            break
+    return canvas
