@@ -5,21 +5,14 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from esrjax.alignment import align, align_all
-from esrjax.compression.search import compress
-from esrjax.data.images import read_image, write_image
-from esrjax.drawing import draw
-from esrjax.faces.bundled import pretrained
-from esrjax.files import PathLike, prepare_folder, shown_size
-from esrjax.model_file import save
-
-
-def portrait() -> np.ndarray:
-    """Grace Hopper's portrait, which is in the public domain and comes with matplotlib."""
-    import matplotlib
-
-    path = Path(matplotlib.get_data_path(), "sample_data", "grace_hopper.jpg")
-    return read_image(path, colour=True)
+from esrjax._base.files import PathLike, prepare_folder, shown_size
+from esrjax.data.images import write_image
+from esrjax.data.specimen import portrait as portrait
+from esrjax.inference.alignment import align, align_all
+from esrjax.models.bundled import pretrained
+from esrjax.models.file import save
+from esrjax.reporting.drawing import draw
+from esrjax.shrinking.search import compress
 
 
 def demo(out: PathLike = "esrjax-demo", *, force: bool = False) -> str:

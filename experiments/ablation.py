@@ -10,7 +10,7 @@ from common import Setup, print_table, run_parts
 from trials import face_error, rolled, trial, with_landmarks, with_rough_boxes
 
 import esrjax
-from esrjax.locating import with_boxes
+from esrjax.inference.locating import with_boxes
 from esrjax.training.validation import hold_out, photo_keys, source_photos
 
 # Those that change only floats come first, as they share the compilation of `default`.

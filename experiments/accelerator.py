@@ -14,9 +14,9 @@ from common import Setup, print_table, run_parts, seconds
 import compress
 import esrjax
 import nmf
-from esrjax.compilation import compile_for_crops, map_crops
+from esrjax._base.compilation import compile_for_crops, map_crops
 from esrjax.training import preparation
-from esrjax.training.cascade import Run
+from esrjax.training.run import Run
 from esrjax.training.splitting import split_data
 
 KEY = jax.random.key(0)

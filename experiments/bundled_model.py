@@ -8,9 +8,9 @@ import numpy as np
 from common import parser
 
 import esrjax
-from esrjax.data.boxes import around
-from esrjax.faces.bundled import PATH
-from esrjax.locating import with_boxes
+from esrjax.geometry.boxes import around
+from esrjax.inference.locating import with_boxes
+from esrjax.models.bundled import PATH
 
 TERMS = (
     "For research only. This model was trained on 300-W (iBUG group, Imperial College London), "

@@ -16,7 +16,7 @@ import numpy as np
 import tiny_data
 
 import esrjax
-from esrjax.parallel import cores
+from esrjax._base.threads import cores
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

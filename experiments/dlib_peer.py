@@ -15,9 +15,9 @@ import numpy as np
 from common import RESULTS, hardware, seconds
 
 import esrjax
-from esrjax.faces.schemes import IBUG_68
-from esrjax.parallel import cores
-from esrjax.symmetry import mirrored
+from esrjax._base.threads import cores
+from esrjax.geometry.schemes import IBUG_68
+from esrjax.geometry.symmetry import mirrored
 
 
 def rectangle(box: np.ndarray) -> dlib.rectangle:

@@ -10,7 +10,7 @@ from scipy.stats import spearmanr
 
 import compress
 import esrjax
-from esrjax.faces.schemes import IBUG_68
+from esrjax.geometry.schemes import IBUG_68
 
 
 @cache

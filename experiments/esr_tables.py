@@ -12,7 +12,7 @@ from trials import face_error, trial, with_landmarks
 
 import compress
 import esrjax
-from esrjax.model_file import to_bytes
+from esrjax.models.file import to_bytes
 
 KEY = jax.random.key(0)
 

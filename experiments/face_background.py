@@ -15,9 +15,9 @@ from common import parser
 from scipy.stats import norm
 
 import esrjax
-from esrjax.faces.background import PATH, Background, unit
-from esrjax.faces.portraits import describe, find_portraits
-from esrjax.files import write_atomically
+from esrjax._base.files import write_atomically
+from esrjax.recognition.background import PATH, Background, unit
+from esrjax.recognition.portraits import describe, find_portraits
 
 WIDTH = 320
 COPIES = 4

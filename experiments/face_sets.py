@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 import esrjax
-from esrjax.faces.portraits import describe, find_portraits
+from esrjax.recognition.portraits import describe, find_portraits
 
 Labelled = tuple[np.ndarray, np.ndarray]
 

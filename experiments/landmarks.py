@@ -10,7 +10,7 @@ from common import RESULTS, cold_command, hardware, parser, print_table, race
 from trials import face_error, with_rough_boxes
 
 import esrjax
-from esrjax.training.config import PRESETS
+from esrjax.learning.config import PRESETS
 
 
 def main() -> None:

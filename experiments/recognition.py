@@ -20,9 +20,9 @@ from sklearn.pipeline import make_pipeline
 
 import esrjax
 import nmf
-from esrjax.faces.background import DEFAULT_STRANGER_RATE
-from esrjax.faces.roster import Roster
-from esrjax.faces.store import transaction
+from esrjax.recognition.background import DEFAULT_STRANGER_RATE
+from esrjax.recognition.roster import Roster
+from esrjax.recognition.store import transaction
 
 SPLITS = 10
 KEY = jax.random.key(0)

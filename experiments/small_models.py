@@ -13,10 +13,10 @@ from sklearn.metrics import roc_auc_score
 
 import compress
 import esrjax
-from esrjax.data.boxes import around, moved
 from esrjax.export.onnx import session, to_onnx
-from esrjax.locating import with_boxes
-from esrjax.model_file import to_bytes
+from esrjax.geometry.boxes import around, moved
+from esrjax.inference.locating import with_boxes
+from esrjax.models.file import to_bytes
 
 KEY = jax.random.key(0)
 

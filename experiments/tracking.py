@@ -7,8 +7,8 @@ import numpy as np
 from common import Setup, print_table, run_parts
 
 import esrjax
-from esrjax.faces.schemes import IBUG_68
-from esrjax.metrics import usual_errors
+from esrjax.geometry.metrics import usual_errors
+from esrjax.geometry.schemes import IBUG_68
 
 _FACES = 21
 _NOISE = 4.0  # Grey levels.

@@ -11,11 +11,11 @@ import jax
 import numpy as np
 
 import esrjax
-from esrjax.data.boxes import centres, moved, sizes
-from esrjax.faces.schemes import IBUG_68
-from esrjax.metrics import landmark_errors
+from esrjax.geometry.boxes import centres, moved, sizes
+from esrjax.geometry.metrics import landmark_errors
+from esrjax.geometry.schemes import IBUG_68
 from esrjax.training import preparation
-from esrjax.training.cascade import Run
+from esrjax.training.run import Run
 from esrjax.training.splitting import split_data
 
 _FIVE_LANDMARKS = [36, 45, 30, 48, 54]

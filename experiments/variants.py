@@ -11,15 +11,16 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from compress import take
-from esrjax.cascade import probes, stage
-from esrjax.cascade.channels import DIRECTIONS, PLANES
+from esrjax.cascade import stage
 from esrjax.cascade.ferns import Ferns
-from esrjax.cascade.geometry import centred, invert, normalising_pose, turn
-from esrjax.cascade.probes import Probes
-from esrjax.training import stage as training
-from esrjax.training.boosting import Coder, Draws, Pool, fit_leaves
-from esrjax.training.config import Config
-from esrjax.training.samples import Population
+from esrjax.features import probes
+from esrjax.features.channels import DIRECTIONS, PLANES
+from esrjax.features.probes import Probes
+from esrjax.geometry.similarity import centred, invert, normalising_pose, turn
+from esrjax.learning import regression as training
+from esrjax.learning.boosting import Coder, Draws, Pool, fit_leaves
+from esrjax.learning.config import Config
+from esrjax.learning.samples import Population
 
 Variant = AbstractContextManager[None]
 

@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from esrjax.data.boxes import moved
 from esrjax.data.dataset import Dataset
+from esrjax.geometry.boxes import moved
 
 
 def generated_shapes(count: int, *, landmarks: int = 7, size: int = 96, seed: int = 0) -> Dataset:

@@ -6,12 +6,12 @@ from typing import Self
 import jax
 from jaxtyping import Array, Float, UInt8
 
-from esrjax.cascade.channels import Channels
 from esrjax.cascade.confidence import ConfidenceHead
-from esrjax.cascade.framing import Framing
-from esrjax.cascade.geometry import Shape
 from esrjax.cascade.origin import Origin
 from esrjax.cascade.stage import Stage
+from esrjax.features.channels import Channels
+from esrjax.geometry.framing import Framing
+from esrjax.geometry.similarity import Shape
 
 
 @jax.tree_util.register_dataclass

@@ -8,11 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, UInt8
 
-from esrjax.cascade.geometry import Shape
+from esrjax._base.errors import InputError
 from esrjax.cascade.model import Model
-from esrjax.cascade.probes import Picture
 from esrjax.cascade.stage import Evidence
-from esrjax.errors import InputError
+from esrjax.features.probes import Picture
+from esrjax.geometry.similarity import Shape
 
 
 @jax.tree_util.register_dataclass

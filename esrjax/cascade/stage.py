@@ -10,9 +10,9 @@ from jaxtyping import Array, Float, Int
 
 from compress import Table
 from esrjax.cascade.ferns import Ferns
-from esrjax.cascade.geometry import Pose, Shape, centred, invert, normalising_pose, turn
 from esrjax.cascade.linear import Linear
-from esrjax.cascade.probes import Picture, Probes
+from esrjax.features.probes import Picture, Probes
+from esrjax.geometry.similarity import Pose, Shape, centred, invert, normalising_pose, turn
 
 # Puts deformations on the scale of pixel values, so that their weights quantise together.
 _DEFORMATION_GAIN = 2000.0

@@ -5,6 +5,7 @@ import sys
 
 import typer
 
+from esrjax._base.errors import InputError
 from esrjax.cli import (
     align,
     compress,
@@ -20,7 +21,6 @@ from esrjax.cli import (
     train,
 )
 from esrjax.cli.common import report_to_stderr, say
-from esrjax.errors import InputError
 
 _OBJECTS_BETWEEN_COLLECTIONS = 500_000
 

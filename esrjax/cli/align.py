@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import esrjax
+from esrjax._base.errors import InputError, listed
 from esrjax.cli import common
 from esrjax.cli.common import say
-from esrjax.errors import InputError, listed
 
 if TYPE_CHECKING:
-    from esrjax.photos import PhotoResult
+    from esrjax.inference.photos import PhotoResult
 
 _DOUBTFUL = 0.5
 
@@ -43,10 +43,10 @@ def align(
     """Find landmarks. Prints a line for each object: image, box, points and confidence."""
     from esrjax.data.formats import FILE_FORMATS, output_format
     from esrjax.data.images import images_in
-    from esrjax.faces.schemes import face_scheme
-    from esrjax.labelling import Filling, as_dataset
-    from esrjax.photos import align_photos, boxes_for
-    from esrjax.picture_files import PictureFiles
+    from esrjax.geometry.schemes import face_scheme
+    from esrjax.inference.labelling import Filling, as_dataset
+    from esrjax.inference.photos import align_photos, boxes_for
+    from esrjax.reporting.picture_files import PictureFiles
 
     loaded, filling = common.open_model(model, starts), None
     inputs = [path for path in (*paths, boxes, model) if path]

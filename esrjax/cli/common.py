@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TextIO
 
 import typer
 
-from esrjax.errors import InputError, blaming
-from esrjax.files import cache_folder
+from esrjax._base.errors import InputError, blaming
+from esrjax._base.files import cache_folder
 
 if TYPE_CHECKING:
     from esrjax.cascade.model import Model
-    from esrjax.data.boxes import Box
     from esrjax.data.dataset import Dataset
+    from esrjax.geometry.boxes import Box
 
 Force = Annotated[bool, typer.Option("--force", help="Replace files that exist.")]
 Json = Annotated[bool, typer.Option("--json", help="Write JSON Lines.")]
@@ -100,7 +100,7 @@ def shown(text: object) -> str:
 
 
 def parse_box(text: str) -> "Box":
-    from esrjax.data.boxes import as_box
+    from esrjax.geometry.boxes import as_box
 
     return as_box(text.replace(",", " ").split())
 
@@ -132,8 +132,8 @@ def start_jax() -> None:
 
 def open_model(path: Path | None, starts: int | None = None) -> "Model":
     from esrjax.cascade.prediction import start_count
-    from esrjax.faces.bundled import PATH
-    from esrjax.model_file import load
+    from esrjax.models.bundled import PATH
+    from esrjax.models.file import load
 
     start_jax()
     model = load(path := path or PATH)
@@ -150,8 +150,8 @@ def open_data(
     A `model` of their object can tell that from one record. The images alone take several.
     """
     from esrjax.data.formats import FILE_FORMATS, load_dataset, table
-    from esrjax.inspection import seems_upside_down
-    from esrjax.labelling import seems_upside_down_to
+    from esrjax.inference.labelling import seems_upside_down_to
+    from esrjax.reporting.inspection import seems_upside_down
 
     data = load_dataset(path, category=category, y_up=y_up)
     if FILE_FORMATS.get(path.suffix.lower()) is not table:

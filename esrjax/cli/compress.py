@@ -6,6 +6,8 @@ from typing import Annotated, Literal
 import typer
 
 import esrjax
+from esrjax._base.errors import InputError
+from esrjax._base.files import check_output, shown_size
 from esrjax.cli.common import (
     Category,
     Force,
@@ -19,8 +21,6 @@ from esrjax.cli.common import (
     open_model,
     show,
 )
-from esrjax.errors import InputError
-from esrjax.files import check_output, shown_size
 
 
 def compress(
@@ -49,7 +49,7 @@ def compress(
     """Make a trained model smaller."""
     import jax
 
-    from esrjax.faces.bundled import PATH
+    from esrjax.models.bundled import PATH
 
     limit = None if max_size is None else _bytes(max_size)
     loaded = open_model(model)

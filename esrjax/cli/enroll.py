@@ -4,6 +4,8 @@ from typing import Annotated, Literal
 import typer
 
 import esrjax
+from esrjax._base.errors import InputError
+from esrjax._base.files import check_output
 from esrjax.cli.common import (
     Cropped,
     GalleryPath,
@@ -16,8 +18,6 @@ from esrjax.cli.common import (
     show,
     shown,
 )
-from esrjax.errors import InputError
-from esrjax.files import check_output
 
 
 def enroll(
@@ -36,8 +36,8 @@ def enroll(
 ) -> None:
     """Add people's faces to a gallery, which is created if need be."""
     from esrjax.data.images import images_in
-    from esrjax.faces.enrolment import typical_likeness
-    from esrjax.faces.naming import people_of
+    from esrjax.recognition.enrolment import typical_likeness
+    from esrjax.recognition.naming import people_of
 
     if name is not None and names_from:
         raise InputError("give --name or --names-from, not both.")

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 import esrjax
+from esrjax._base.files import check_output
 from esrjax.cli.common import (
     Boxes,
     Category,
@@ -18,10 +19,9 @@ from esrjax.cli.common import (
     open_model,
     show,
 )
-from esrjax.files import check_output
 
 if TYPE_CHECKING:
-    from esrjax.evaluation import Evaluation
+    from esrjax.reporting.evaluation import Evaluation
 
 
 def evaluate(
@@ -44,8 +44,8 @@ def evaluate(
     force: Force = False,
 ) -> None:
     """Measure a model's error on annotated images."""
-    from esrjax import reports
     from esrjax.data.images import check_image_suffix, write_image
+    from esrjax.reporting import plots as reports
 
     loaded = open_model(model, starts)
     dataset = open_data(data, category, y_up, loaded)

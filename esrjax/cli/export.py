@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 import typer
 
 import esrjax
+from esrjax._base.files import check_output, shown_size
 from esrjax.cli.common import Force, ModelArgument, open_model, say
-from esrjax.files import check_output, shown_size
 
 
 def export(

@@ -3,6 +3,7 @@ from typing import Annotated
 import typer
 
 import esrjax
+from esrjax._base.errors import InputError
 from esrjax.cli.common import (
     Cropped,
     GalleryPath,
@@ -17,7 +18,6 @@ from esrjax.cli.common import (
     show,
     shown,
 )
-from esrjax.errors import InputError
 
 
 def identify(
@@ -33,7 +33,7 @@ def identify(
 ) -> None:
     """Name the faces in photos. Prints a line for each: image, box, name and score."""
     from esrjax.data.images import images_in
-    from esrjax.faces.background import DEFAULT_STRANGER_RATE
+    from esrjax.recognition.background import DEFAULT_STRANGER_RATE
 
     opened, photos = esrjax.Gallery(gallery, open_model(model)), images_in(paths, recursive=True)
     opened.roster()  # A fault of the gallery ends the command; one of a photo does not.

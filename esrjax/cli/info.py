@@ -4,8 +4,8 @@ from typing import Annotated
 import typer
 
 import esrjax
+from esrjax._base.files import check_output
 from esrjax.cli.common import Category, Force, Json, YUp, dataset_files, emit, show, shown
-from esrjax.files import check_output
 
 
 def info(
@@ -22,7 +22,7 @@ def info(
 ) -> None:
     """Describe a model or a gallery, or check a dataset."""
     from esrjax.data.images import check_image_suffix, write_image
-    from esrjax.description import opened, picture
+    from esrjax.reporting.description import opened, picture
 
     subject = opened(path, category=category, y_up=y_up) if path else esrjax.pretrained()
     if draw:

@@ -5,6 +5,8 @@ from typing import Annotated
 import typer
 
 import esrjax
+from esrjax._base.errors import InputError
+from esrjax._base.files import check_output
 from esrjax.cli.common import (
     Force,
     Json,
@@ -15,8 +17,6 @@ from esrjax.cli.common import (
     print_landmarks,
     say,
 )
-from esrjax.errors import InputError
-from esrjax.files import check_output
 
 
 def track(
@@ -35,8 +35,8 @@ def track(
 ) -> None:
     """Follow faces through a video. Prints frame, id, box, points and confidence for each."""
     from esrjax.data.video import read_video, write_video
-    from esrjax.drawing import write_on
-    from esrjax.tracking.absences import absences
+    from esrjax.inference.tracking.absences import absences
+    from esrjax.reporting.drawing import write_on
 
     if draw:
         check_output(draw, force=force, inputs=[video, *([model] if model else [])])

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 import esrjax
+from esrjax._base.errors import InputError
+from esrjax._base.files import check_output, shown_size
 from esrjax.cli import common
 from esrjax.cli.common import DataPath, Force, Seed, dataset_files, say, start_jax
-from esrjax.errors import InputError
-from esrjax.files import check_output, shown_size
 
 if TYPE_CHECKING:
-    from esrjax.training.cascade import Progress
+    from esrjax.training.run import Progress
 
 
 def train(

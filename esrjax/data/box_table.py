@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from esrjax.data.boxes import Box, as_box
+from esrjax._base.errors import InputError, blaming
 from esrjax.data.paths import ImageFinder
 from esrjax.data.text import Table, as_text_cell, from_text_cell, read_table, table_bytes, written
-from esrjax.errors import InputError, blaming
+from esrjax.geometry.boxes import Box, as_box
 
 IMAGE_COLUMNS = (
     "image",

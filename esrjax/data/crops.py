@@ -9,9 +9,9 @@ import numpy as np
 from jaxtyping import Float, UInt8
 from numpy.typing import ArrayLike
 
-from esrjax.cascade.framing import Framing
-from esrjax.data.boxes import Box
 from esrjax.data.images import grey
+from esrjax.geometry.boxes import Box
+from esrjax.geometry.framing import Framing
 
 _HALVE_FROM = 1.9  # For a slighter reduction, interpolation alone averages enough.
 

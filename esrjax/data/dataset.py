@@ -11,10 +11,10 @@ import numpy as np
 from jaxtyping import Float
 from numpy.typing import ArrayLike
 
-from esrjax.data.boxes import BoxLike, as_box
+from esrjax._base.errors import InputError, blaming
+from esrjax._base.threads import ordered_map
 from esrjax.data.images import ImageLike, load
-from esrjax.errors import InputError, blaming
-from esrjax.parallel import ordered_map
+from esrjax.geometry.boxes import BoxLike, as_box
 
 T = TypeVar("T")
 MAX_LANDMARKS = 2000

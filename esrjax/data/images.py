@@ -13,8 +13,8 @@ import numpy as np
 from PIL import ExifTags
 from PIL import Image as Pillow
 
-from esrjax.errors import InputError, blaming
-from esrjax.files import PathLike, write_atomically
+from esrjax._base.errors import InputError, blaming
+from esrjax._base.files import PathLike, write_atomically
 
 ImageLike = np.ndarray | PathLike
 

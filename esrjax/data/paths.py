@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+from esrjax._base.errors import InputError
 from esrjax.data.images import is_image
-from esrjax.errors import InputError
 
 
 def folded(name: str) -> str:

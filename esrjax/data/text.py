@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from esrjax.errors import InputError
+from esrjax._base.errors import InputError
 
 MAX_ANNOTATION_BYTES = 1 << 30
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none"})

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from esrjax.cascade.framing import Framing
+from esrjax.geometry.framing import Framing
 
 
 def textures(count: int, framing: Framing, rng: np.random.Generator) -> np.ndarray:

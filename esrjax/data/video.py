@@ -10,8 +10,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from esrjax.errors import InputError
-from esrjax.files import drafting
+from esrjax._base.errors import InputError
+from esrjax._base.files import drafting
 
 logger = logging.getLogger(__name__)
 

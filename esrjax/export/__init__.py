@@ -4,10 +4,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal
 
+from esrjax._base.errors import InputError, check_choice
+from esrjax._base.files import PathLike, check_output, write_atomically
+from esrjax._base.forking import refuse_in_forked_child
 from esrjax.cascade.model import Model
-from esrjax.errors import InputError, check_choice
-from esrjax.files import PathLike, check_output, write_atomically
-from esrjax.forking import refuse_in_forked_child
 
 _NEEDS = {"onnx": "jax2onnx", "stablehlo": "flatbuffers", "web": "jax2onnx"}
 

@@ -5,15 +5,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from esrjax.alignment import crop
+from esrjax._base.compilation import compile_for_crops
 from esrjax.cascade.confidence import clues
 from esrjax.cascade.model import Model
 from esrjax.cascade.prediction import look_at, run_stages
-from esrjax.compilation import compile_for_crops
-from esrjax.demonstration import portrait
-from esrjax.faces.schemes import face_scheme
+from esrjax.data.specimen import PORTRAIT_BOX, portrait
+from esrjax.geometry.schemes import face_scheme
+from esrjax.inference.alignment import crop
 
-_PORTRAIT_BOX = (170, 150, 360, 335)
 _MOST_STROKES = 6000
 _CONVINCED = 2.0  # Of both logistic scores.
 
@@ -21,7 +20,7 @@ _CONVINCED = 2.0  # Of both logistic scores.
 def likenesses(model: Model, count: int, rng: np.random.Generator) -> np.ndarray:
     """Copies, each with its own faint noise, of a real face or of a painting of another object."""
     if face_scheme(np.asarray(model.mean_shape)):
-        pixels = crop(model, portrait(), _PORTRAIT_BOX).pixels
+        pixels = crop(model, portrait(), PORTRAIT_BOX).pixels
     else:
         pixels = _painted(model, rng)
     return np.clip(rng.normal(pixels, 0.5, (count, *pixels.shape)).round(), 0, 255).astype(np.uint8)

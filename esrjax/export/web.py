@@ -6,11 +6,11 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from esrjax._base.errors import InputError
+from esrjax._base.files import PathLike, cache_folder, prepare_folder, write_together
 from esrjax.cascade.model import Model
-from esrjax.errors import InputError
 from esrjax.export.contract import metadata
 from esrjax.export.onnx import to_onnx
-from esrjax.files import PathLike, cache_folder, prepare_folder, write_together
 
 logger = logging.getLogger(__name__)
 

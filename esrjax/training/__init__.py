@@ -1,1 +1,1 @@
-"""Learning a model from annotated images."""
+"""The host's side of training: preparation, validation, checkpoints, clusters and fine-tuning."""

@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from esrjax.cascade.framing import Framing
 from esrjax.data.crops import resample
+from esrjax.geometry.framing import Framing
 from esrjax.training.preparation import Examples
 
 _MOST_COPIES = 10

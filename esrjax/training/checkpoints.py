@@ -11,11 +11,11 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
+from esrjax._base.errors import InputError
+from esrjax._base.files import write_atomically
 from esrjax.cascade.stage import Stage, stacked
-from esrjax.errors import InputError
-from esrjax.files import write_atomically
+from esrjax.learning.regression import Shapes
 from esrjax.training.cluster import is_leader
-from esrjax.training.stage import Shapes
 
 VERSION = 1
 _MARKER = "esrjax-checkpoint.json"

@@ -8,9 +8,9 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding
 
-from esrjax.compilation import SPLIT
+from esrjax._base.compilation import SPLIT
+from esrjax._base.errors import InputError
 from esrjax.data.dataset import Dataset
-from esrjax.errors import InputError
 
 
 def is_leader() -> bool:

@@ -10,13 +10,16 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from compress import PcaTable, SparseTable
+from esrjax._base.errors import InputError
+from esrjax._base.forking import refuse_in_forked_child
 from esrjax.cascade.model import Model
 from esrjax.cascade.stage import Stage
 from esrjax.data.dataset import Dataset
-from esrjax.errors import InputError
-from esrjax.forking import refuse_in_forked_child
-from esrjax.locating import BoxChoice, framed_for, in_order_of
-from esrjax.training.cascade import (
+from esrjax.inference.locating import BoxChoice, framed_for, in_order_of
+from esrjax.learning.config import Config
+from esrjax.learning.regression import Shapes, move_all
+from esrjax.training.preparation import Examples, labelled
+from esrjax.training.run import (
     Progress,
     Run,
     feature_reader,
@@ -24,10 +27,7 @@ from esrjax.training.cascade import (
     progress_of,
     verdict_on,
 )
-from esrjax.training.config import Config
-from esrjax.training.preparation import Examples, labelled
 from esrjax.training.splitting import split_data
-from esrjax.training.stage import Shapes, move_all
 from esrjax.training.trainer import assemble
 
 logger = logging.getLogger(__name__)

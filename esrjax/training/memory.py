@@ -3,10 +3,10 @@
 import jax
 import psutil
 
-from esrjax.cascade.framing import Framing
-from esrjax.errors import InputError
-from esrjax.training.cascade import starts_per_image
-from esrjax.training.config import Config
+from esrjax._base.errors import InputError
+from esrjax.geometry.framing import Framing
+from esrjax.learning.config import Config
+from esrjax.training.run import starts_per_image
 
 
 def available_bytes() -> int:

@@ -5,15 +5,15 @@ import logging
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from esrjax.cascade.framing import Framing
-from esrjax.errors import InputError
-from esrjax.faces.schemes import face_scheme
-from esrjax.metrics import known_mean
-from esrjax.symmetry import infer_mirror, mirrored
+from esrjax._base.errors import InputError
+from esrjax.geometry.framing import Framing
+from esrjax.geometry.metrics import known_mean
+from esrjax.geometry.schemes import face_scheme
+from esrjax.geometry.symmetry import infer_mirror, mirrored
+from esrjax.learning.config import Config
 from esrjax.training import cluster
-from esrjax.training.cascade import Run, host_rng
-from esrjax.training.config import Config
 from esrjax.training.preparation import Examples
+from esrjax.training.run import Run, host_rng
 from esrjax.training.validation import hold_out
 
 logger = logging.getLogger(__name__)

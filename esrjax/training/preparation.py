@@ -7,16 +7,16 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Float, UInt8
 
-from esrjax.cascade.framing import BoxSource, Framing
-from esrjax.data import boxes as box_tools
+from esrjax._base.errors import InputError, listed
 from esrjax.data.crops import cut
 from esrjax.data.dataset import Dataset
 from esrjax.data.images import fingerprint
-from esrjax.errors import InputError, listed
-from esrjax.faces.schemes import face_scheme
-from esrjax.metrics import known_mean
+from esrjax.geometry import boxes as box_tools
+from esrjax.geometry.framing import BoxSource, Framing
+from esrjax.geometry.metrics import known_mean
+from esrjax.geometry.schemes import face_scheme
+from esrjax.learning.config import Config
 from esrjax.training import cluster
-from esrjax.training.config import Config
 
 logger = logging.getLogger(__name__)
 

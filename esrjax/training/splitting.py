@@ -9,15 +9,15 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from esrjax.cascade.framing import Framing
+from esrjax._base.errors import InputError
 from esrjax.data.dataset import Dataset
-from esrjax.errors import InputError
+from esrjax.geometry.framing import Framing
+from esrjax.learning.config import Config
 from esrjax.training import cluster, preparation
 from esrjax.training.augmentation import with_varied_copies
-from esrjax.training.cascade import host_rng
-from esrjax.training.config import Config
 from esrjax.training.mirroring import choose_mirror, with_mirror_images
 from esrjax.training.preparation import Examples
+from esrjax.training.run import host_rng
 from esrjax.training.validation import hold_out, photo_keys, source_photos
 
 logger = logging.getLogger(__name__)

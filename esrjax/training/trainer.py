@@ -10,24 +10,24 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
+from esrjax._base.errors import InputError
+from esrjax._base.files import PathLike, check_output
+from esrjax._base.forking import refuse_in_forked_child
 from esrjax.cascade.model import Model
 from esrjax.cascade.origin import Origin
 from esrjax.cascade.stage import Stage, stacked
 from esrjax.data.dataset import Dataset
-from esrjax.errors import InputError
-from esrjax.faces.schemes import face_scheme
-from esrjax.files import PathLike, check_output
-from esrjax.forking import refuse_in_forked_child
-from esrjax.locating import BoxChoice, with_boxes
-from esrjax.model_file import save
+from esrjax.geometry.schemes import face_scheme
+from esrjax.inference.locating import BoxChoice, with_boxes
+from esrjax.learning.config import Config
+from esrjax.learning.verdict import Verdict, explain_failure
+from esrjax.models.file import save
 from esrjax.training import cluster, preparation
-from esrjax.training.cascade import Progress, Run, host_rng, verdict_on
+from esrjax.training.calibration import fit_confidence
 from esrjax.training.checkpoints import Checkpoints
-from esrjax.training.confidence import fit_confidence
-from esrjax.training.config import Config
 from esrjax.training.memory import check_memory
+from esrjax.training.run import Progress, Run, host_rng, verdict_on
 from esrjax.training.splitting import Split, split_data
-from esrjax.training.verdict import Verdict, explain_failure
 
 logger = logging.getLogger(__name__)
 

@@ -11,9 +11,9 @@ from scipy.ndimage import convolve1d
 
 import esrjax
 from compress import DenseTable
-from esrjax.cascade.channels import Channels
-from esrjax.cascade.geometry import invert, normalising_pose, turn
 from esrjax.cascade.prediction import median
+from esrjax.features.channels import Channels
+from esrjax.geometry.similarity import invert, normalising_pose, turn
 from tests.helpers import distance
 
 

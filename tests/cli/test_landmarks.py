@@ -85,7 +85,7 @@ def test_the_command_line_keeps_its_compilations(model_path, folder, tmp_path):
         ("import esrjax.cli", "jax numpy cv2"),
         ("from esrjax import train, align", "dlib matplotlib sklearn optax orbax pywt onnx"),
         ("import compress", "esrjax nmf"),
-        ("import esrjax.cascade.prediction", "cv2 esrjax.training esrjax.data esrjax.faces"),
+        ("import esrjax.cascade.prediction", "cv2 esrjax.training esrjax.data esrjax.recognition"),
     ],
 )
 def test_imports_stay_light(code, absent):

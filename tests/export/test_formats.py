@@ -8,7 +8,7 @@ import pytest
 import esrjax
 from esrjax.export.contract import check_against_jax
 from esrjax.export.onnx import session
-from esrjax.model_file import to_bytes
+from esrjax.models.file import to_bytes
 from tests.helpers import distance
 
 

@@ -7,7 +7,7 @@ import pytest
 
 import esrjax
 from compress import DenseTable
-from esrjax.model_file import to_bytes
+from esrjax.models.file import to_bytes
 from tests.helpers import TINY
 from tests.synthetic import generated_shapes
 

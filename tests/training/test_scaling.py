@@ -11,9 +11,9 @@ import pytest
 import compress
 import esrjax
 import nmf
-from esrjax.model_file import to_bytes
+from esrjax.models.file import to_bytes
 from esrjax.training import preparation
-from esrjax.training.cascade import Run
+from esrjax.training.run import Run
 from tests.helpers import PAPER, SETTINGS, TINY, write_pts_folder
 from tests.synthetic import generated_shapes
 
@@ -130,7 +130,7 @@ def test_the_accelerators_primitives_give_the_same_stage(shapes, monkeypatch):
         )
 
     expected = moved()
-    monkeypatch.setattr("esrjax.compilation.on_cpu", lambda: False)
+    monkeypatch.setattr("esrjax._base.compilation.on_cpu", lambda: False)
     monkeypatch.setattr(jax.lax, "platform_dependent", lambda x, *, cpu, default: default(x))
     before, after = (np.abs(s - run.samples.truth[:, None]).mean() for s in (expected, moved()))
     assert after == pytest.approx(before, rel=0.02)
@@ -140,19 +140,19 @@ def test_the_accelerators_primitives_give_the_same_stage(shapes, monkeypatch):
 def test_everything_lowers_for_accelerators(
     platform, model, sparse_model, paper_model, shapes, monkeypatch
 ):
-    from esrjax.alignment import _batch_predictor
-    from esrjax.compression import coding
-    from esrjax.tracking.step import Track
-    from esrjax.training import confidence, refinement
-    from esrjax.training.gaps import fill_gaps
-    from esrjax.training.samples import Population
-    from esrjax.training.shapes import mean_shape
+    from esrjax.inference.alignment import _batch_predictor
+    from esrjax.inference.tracking.step import Track
+    from esrjax.learning.gaps import fill_gaps
+    from esrjax.learning.samples import Population
+    from esrjax.learning.shapes import mean_shape
+    from esrjax.shrinking import coding, refinement
+    from esrjax.training import calibration as confidence
 
     examples = preparation.cut_examples(shapes[:8], model.framing, np.random.default_rng(0))[0]
     run = Run.start(examples, examples[:0], model.framing, TINY.replace(least_samples=0), KEY)
     samples, starts, crop, rows = run.samples, run.shapes, examples.crops[0], np.ones((9, 6), "f4")
     features, poses = np.ones((8, 8, 110), "f4"), np.ones((8, 8, 2), "f4")
-    monkeypatch.setattr("esrjax.compilation.on_cpu", lambda: False)
+    monkeypatch.setattr("esrjax._base.compilation.on_cpu", lambda: False)
     jobs = [
         *(
             partial(esrjax.train_stage, samples, starts, c, 0.5, key=KEY)

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 import esrjax
-from esrjax.cascade.probes import Picture
-from esrjax.model_file import to_bytes
+from esrjax.features.probes import Picture
+from esrjax.models.file import to_bytes
 from esrjax.training import preparation
-from esrjax.training.cascade import Run
 from esrjax.training.mirroring import choose_mirror
+from esrjax.training.run import Run
 from esrjax.training.validation import hold_out, photo_keys, source_photos
 from tests.helpers import TINY, compilations, distance, same_arrays
 from tests.synthetic import generated_shapes

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
 
+from esrjax._base.errors import InputError, blaming
+from esrjax._base.files import PathLike, check_output, write_atomically
 from esrjax.data.dataset import Dataset
 from esrjax.data.formats import coco, imglab, pts, table, tps
-from esrjax.errors import InputError, blaming
-from esrjax.files import PathLike, check_output, write_atomically
 
 logger = logging.getLogger(__name__)
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from esrjax.data.boxes import around
+from esrjax._base.errors import InputError, listed
 from esrjax.data.dataset import Dataset
 from esrjax.data.images import image_size
 from esrjax.data.paths import ImageFinder, relative_name
 from esrjax.data.text import read_text
-from esrjax.errors import InputError, listed
+from esrjax.geometry.boxes import around
 
 logger = logging.getLogger(__name__)
 

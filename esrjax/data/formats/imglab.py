@@ -18,11 +18,11 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
+from esrjax._base.errors import InputError, blaming, listed
 from esrjax.data.dataset import MAX_LANDMARKS, Dataset
 from esrjax.data.images import image_size
 from esrjax.data.paths import ImageFinder, relative_name
 from esrjax.data.text import read_bytes, written
-from esrjax.errors import InputError, blaming, listed
 
 logger = logging.getLogger(__name__)
 

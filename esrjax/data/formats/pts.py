@@ -12,14 +12,14 @@ from pathlib import Path
 
 import numpy as np
 
+from esrjax._base.errors import InputError, blaming, listed
+from esrjax._base.files import prepare_folder, write_together
 from esrjax.data.box_table import read_box_table, updated_box_table
-from esrjax.data.boxes import Box, around, centres
 from esrjax.data.dataset import Dataset
 from esrjax.data.images import is_image
 from esrjax.data.paths import ImageFinder, folded, output_stems
 from esrjax.data.text import read_points, read_text, written
-from esrjax.errors import InputError, blaming, listed
-from esrjax.files import prepare_folder, write_together
+from esrjax.geometry.boxes import Box, around, centres
 
 logger = logging.getLogger(__name__)
 

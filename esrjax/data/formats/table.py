@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from esrjax._base.errors import InputError, blaming
 from esrjax.data.box_table import IMAGE_COLUMNS, box_columns, boxes_of, image_names
 from esrjax.data.dataset import Dataset
 from esrjax.data.images import image_size
@@ -20,7 +21,6 @@ from esrjax.data.text import (
     table_bytes,
     written,
 )
-from esrjax.errors import InputError, blaming
 
 HOLDS = frozenset({"boxes", "landmark names"})
 _SPELLINGS = [

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from esrjax._base.errors import InputError, blaming
 from esrjax.data.dataset import Dataset
 from esrjax.data.images import image_size
 from esrjax.data.paths import ImageFinder, relative_name
 from esrjax.data.text import flip_y, read_points, read_text, written
-from esrjax.errors import InputError, blaming
 
 HOLDS = frozenset({"ID", "SCALE", "COMMENT", "VARIABLES", "curves"})
 _KEYWORD = re.compile(r"([A-Za-z]\w*)\s*=\s*(.*)")

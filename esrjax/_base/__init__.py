@@ -1,0 +1,1 @@
+"""What everything rests on: errors, atomic writes, threads, and compiling for a device."""

@@ -1,0 +1,1 @@
+"""Shapes and boxes: similarity fits, framing, symmetry, landmark schemes and errors."""

@@ -1,0 +1,124 @@
+"""Predictions as annotations, to correct in a labelling tool and train on."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+
+from esrjax._base.errors import InputError
+from esrjax.cascade.model import Model
+from esrjax.data.dataset import Dataset
+from esrjax.data.images import load
+from esrjax.data.text import flip_box, flip_y
+from esrjax.geometry.boxes import Box
+from esrjax.geometry.metrics import known_mean
+from esrjax.inference.alignment import align_batch
+from esrjax.inference.locating import find_boxes, in_order_of
+from esrjax.inference.photos import PhotoResult
+
+logger = logging.getLogger(__name__)
+
+_COMPARED = 9
+
+
+def as_dataset(model: Model, results: Sequence[PhotoResult]) -> Dataset:
+    """A record for each object that was found."""
+    return Dataset(
+        [result.photo for result in results for _ in result.boxes],
+        np.concatenate([result.alignment.points for result in results]),
+        None if model.framing.boxes == "image" else np.concatenate([r.boxes for r in results]),
+        landmark_names=model.origin.landmark_names,
+        notes=[{"confidence": round(float(c), 4)} for r in results for c in r.alignment.confidence],
+    )
+
+
+class Filling:
+    """An annotation file's records, as predictions fill them in. Labelled points stay.
+
+    With `anew`, every point is predicted.
+    """
+
+    def __init__(self, model: Model, data: Dataset, *, anew: bool = False) -> None:
+        self._model, self._data = model, in_order_of(model, data) if data.landmarks else data
+        self._points = np.full((len(data), model.landmarks, 2), np.nan)
+        self._notes, self._anew = list(data.notes), anew
+        if data.landmarks:
+            self._points[:] = self._data.points
+        self._open: dict[Path, list[int]] = {}
+        for index, (photo, points) in enumerate(zip(data.paths, self._points)):
+            if anew or np.isnan(points).any():
+                self._open.setdefault(photo, []).append(index)
+        if data.known.any() and not anew:
+            logger.info(
+                "Keeping the %d labelled points, and filling in %d. --replace predicts all anew.",
+                data.known.sum(),
+                np.isnan(self._points[..., 0]).sum(),
+            )
+
+    def to_predict(self) -> tuple[list[Path], dict[Path, list[Box]] | None]:
+        """The photos that want landmarks, and their boxes if there are any."""
+        data, photos = self._data, list(self._open)
+        if data.boxes is not None and self._model.framing.boxes != "image":
+            return photos, {p: list(map(tuple, data.boxes[own])) for p, own in self._open.items()}
+        for first, *others in data.records_by_photo:
+            if others and data.images[first] in self._open:
+                raise InputError(
+                    f"{data.names[first]} shares its image with another record, and nothing says "
+                    "which object is which. Give boxes, and a model that was trained from boxes."
+                )
+        return photos, None
+
+    def take(self, result: PhotoResult) -> PhotoResult:
+        """Fill a photo's records in. Returns the result with their labelled points in it."""
+        found, indices = result.alignment, self._open[result.photo]
+        if len(found.points) != len(indices):
+            logger.warning(
+                "%s shows %d faces, so it is left as it was.", result.photo, len(found.points)
+            )
+            return result
+        points = self._points[indices]
+        self._points[indices] = np.where(self._anew | np.isnan(points), found.points, points)
+        for index, confidence in zip(indices, found.confidence):
+            self._notes[index] = {**self._notes[index], "confidence": round(float(confidence), 4)}
+        return replace(result, alignment=replace(found, points=self._points[indices]))
+
+    def dataset(self) -> Dataset:
+        """The records in their order, and with their notes."""
+        names = self._data.landmark_names or tuple(self._model.origin.landmark_names)
+        return replace(
+            self._data, points=self._points, notes=tuple(self._notes), landmark_names=names
+        )
+
+
+def seems_upside_down_to(model: Model, data: Dataset) -> bool:
+    """Whether the model's own predictions lie much nearer to the labels once y is reversed."""
+    labelled = np.flatnonzero(data.known.any(axis=1))
+    gaps = []
+    for index in labelled[:_COMPARED]:
+        with suppress(InputError):  # Whoever needs the image will report it.
+            record = in_order_of(model, data[index])
+            image, points = load(record.images[0]), record.points[0]
+            box = (
+                record.boxes[0]
+                if record.boxes is not None and model.framing.boxes != "image"
+                else None
+            )
+            other_box = None if box is None else flip_box(box, len(image))
+            gaps.append(
+                [
+                    _gap(model, image, points, box),
+                    _gap(model, image, flip_y(points, len(image)), other_box),
+                ]
+            )
+    return bool(gaps) and 2 * median(other for _, other in gaps) < median(own for own, _ in gaps)
+
+
+def _gap(model: Model, image: np.ndarray, points: np.ndarray, box: np.ndarray | None) -> float:
+    """The mean distance from the labelled points to those of the nearest object found."""
+    boxes = find_boxes(model, image) if box is None else [box]
+    found = align_batch(model, [image] * len(boxes), boxes).points
+    return known_mean(np.linalg.norm(found - points, axis=2), axis=1).min(initial=np.inf)

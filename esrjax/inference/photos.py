@@ -1,0 +1,87 @@
+"""Aligning many image files, where one bad file must not stop the rest."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from esrjax._base.errors import InputError, blaming
+from esrjax._base.threads import ordered_map
+from esrjax.cascade.model import Model
+from esrjax.data.box_table import read_box_table
+from esrjax.data.images import read_image
+from esrjax.data.paths import ImageFinder
+from esrjax.geometry.boxes import Box, box_in, whole
+from esrjax.inference.alignment import Alignment, align, align_batch
+from esrjax.inference.locating import find_boxes, own_box_source
+
+
+@dataclass(frozen=True, eq=False)
+class PhotoResult:
+    photo: Path
+    boxes: np.ndarray
+    alignment: Alignment
+
+
+def align_photos(
+    model: Model,
+    photos: Sequence[Path],
+    boxes: Mapping[Path, Sequence[Box]] | None = None,
+    *,
+    smallest: float | None = None,
+    starts: int | None = None,
+) -> Iterator[PhotoResult | InputError]:
+    """Each photo's result in turn, or what was wrong with it."""
+    if boxes is None:
+        own_box_source(model)
+
+    def attempt(photo: Path) -> PhotoResult | InputError:
+        try:
+            image = read_image(photo)
+            with blaming(photo):
+                if boxes is None:
+                    found = find_boxes(model, image, smallest)
+                elif photo in boxes:
+                    found = np.array([box_in(image, box) for box in boxes[photo]])
+                else:
+                    raise InputError("the table of boxes has no row for this image.")
+            compiled.result()
+            result = align_batch(model, [image] * len(found), found, starts=starts)
+            return PhotoResult(photo, found, result)
+        except InputError as error:
+            return error
+
+    # The model compiles, once, while the first photos are read and searched.
+    with ThreadPoolExecutor(1) as pool:
+        blank = np.zeros((8, 8), np.uint8)
+        compiled = pool.submit(align, model, blank, whole(blank), starts=starts)
+        yield from ordered_map(attempt, photos)
+
+
+def boxes_for(photos: Sequence[Path], table: Path) -> dict[Path, list[Box]]:
+    """Each photo's rows in a table of boxes.
+
+    A row names a photo relative to the table, to the working folder, or to the photos' folder if
+    they share one.
+    """
+    wanted = {photo.resolve(): photo for photo in photos}
+    folders = {photo.parent for photo in photos}
+    finders = [
+        ImageFinder(f) for f in (table.parent, Path(), *(folders if len(folders) == 1 else ()))
+    ]
+    boxes: dict[Path, list[Box]] = {}
+    rows = read_box_table(table)
+    with blaming(table):
+        for name, box in rows:
+            if photo := _named_photo(name, finders, wanted):
+                boxes.setdefault(photo, []).append(box)
+    return boxes
+
+
+def _named_photo(name: str, finders: list[ImageFinder], wanted: dict[Path, Path]) -> Path | None:
+    # A path that exists as written means that file, even if one of the same name is wanted.
+    exact = [path for find in finders if (path := find.folder / name).is_file()]
+    candidates = exact or [find(name) for find in finders]
+    return next((wanted[p] for path in candidates if (p := path.resolve()) in wanted), None)

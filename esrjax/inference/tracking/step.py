@@ -1,0 +1,90 @@
+"""Following one object from one frame to the next, in pure JAX."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, UInt8
+
+from esrjax.cascade.model import Model
+from esrjax.cascade.prediction import predict
+from esrjax.geometry.similarity import Shape, centred, normalising_pose, turn
+from esrjax.inference.tracking import flow
+
+# Lengths are in box sizes.
+_NEIGHBOURHOOD = 0.06
+_MOVING = 0.014  # A steady pull of this much is motion that the flow has missed.
+_LEAST_GAIN = 0.08
+_DRIFT_GAIN = 0.4
+_SHARED_BY_ALL = 0.1
+_FLOW_NOISE = 0.4  # In crop pixels.
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class Track:
+    """Smoothed landmarks in image pixels, and what the next frame's step needs.
+
+    That is the fits' recent pull on the points, the image around them, and the number of fits.
+    """
+
+    points: Shape
+    confidence: Float[Array, ""]
+    drift: Shape
+    patches: flow.Patches
+    fits: Float[Array, ""]
+
+    @classmethod
+    def at(cls, points: Shape, confidence: Float[Array, ""]) -> Self:
+        """A track whose next fit takes the place of `points`."""
+        blank = np.zeros((len(points), flow.SIDE, flow.SIDE), np.float32)
+        return cls(points, confidence, 0 * points, blank, np.float32(0))  # type: ignore[arg-type]
+
+
+def track_step(
+    model: Model,
+    track: Track,
+    pixels: UInt8[Array, "height width"],
+    corner: Float[Array, " 2"],
+    step: float | Float[Array, ""],
+) -> Track:
+    """Follow the object into a new frame's crop, whose `corner` and `step` are given.
+
+    The points move as the image does, and then a share of the way to a fresh fit. That share is
+    small unless fits keep pulling one way, so a still face is steady and a blink is kept.
+    """
+    corner, step = jnp.asarray(corner, jnp.float32)[None], jnp.float32(step)
+    apart = jnp.sum((model.mean_shape[:, None] - model.mean_shape[None]) ** 2, axis=2)
+    nearness = jax.nn.softmax(-apart / (2 * _NEIGHBOURHOOD**2), axis=1)
+    sharing = nearness + _SHARED_BY_ALL / len(nearness)
+    points = (track.points.astype(jnp.float32) - corner) / step
+    carried = flow.carried(points, track.patches, pixels, sharing)
+    points = _placed(points, carried)
+    # All the patches together show how the whole has moved. Those of one part are noisier.
+    bend = carried - points
+    size = nearness @ jnp.sum(bend**2, axis=1, keepdims=True)
+    points += bend * size**2 / (size**2 + _FLOW_NOISE**4)
+
+    # The cascade has learnt only from starts near the mean. From the last shape itself it would
+    # leave errors of deformation as they are, and they would add up.
+    found = predict(model, pixels, initial=_placed(model.mean_shape, points))
+    pull = found.points - points
+    # Noise changes direction from frame to frame and from point to point. Motion does not.
+    drift = track.drift + _DRIFT_GAIN * (step * pull - track.drift)
+    speed = nearness @ jnp.sum(drift**2, axis=1) / (_MOVING * step * model.framing.box_pixels) ** 2
+    gain = jnp.minimum(jnp.maximum(_LEAST_GAIN, 1 / (track.fits + 1)) + speed**2, 1)[:, None]
+    points += gain * pull
+    return Track(
+        points * step + corner,
+        found.confidence,
+        drift * (1 - gain),
+        flow.patches_at(pixels, points),
+        track.fits + 1,
+    )
+
+
+def _placed(shape: Shape, onto: Shape) -> Shape:
+    """`shape`, shifted, turned and scaled to lie closest to another."""
+    return turn(centred(shape), normalising_pose(shape, onto)) + onto.mean(axis=0, keepdims=True)

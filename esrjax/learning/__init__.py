@@ -1,0 +1,1 @@
+"""Learning a cascade, as pure functions."""

@@ -1,0 +1,225 @@
+"""Training settings and their presets."""
+
+import math
+from dataclasses import dataclass, fields, replace
+from typing import Any, Literal, Self, get_args
+
+import jax
+from jax.tree import static
+
+from esrjax._base.errors import InputError, check_choice
+
+Leaves = Literal["dense", "pca", "sparse"]
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Config:
+    """How to train. The float settings are pytree leaves, so changing one compiles nothing.
+
+    The paper's letters are in brackets. Lengths are shares of the object's size.
+
+    Attributes:
+        stages: Stages in the cascade (T).
+        ferns_per_stage: Ferns in each (K).
+        depth: Comparisons in a fern (F).
+        probes: Shape-indexed pixels in a stage (P).
+        blurs: Blur levels of the gradient channels, or 0 for grey pixels.
+        box_pixels: Crop pixels that a box spans, or None to follow the data.
+        linear: Whether a stage fits a linear term before its ferns.
+        rank: Principal components that a stage boosts in, or None for all coordinates.
+        leaves: How leaves are kept: in full, as quantised components, or as sparse codes.
+        bits: Bits of a `pca` code.
+        atoms: Size of a `sparse` dictionary.
+        sparsity: Atoms in a `sparse` leaf (Q).
+        block: The most ferns whose pixel pairs are chosen from the same residuals.
+        shortlist: Probes tried as the first of a pair, or None for all.
+        starts_per_image: Training samples made of each image.
+        least_images: A small set gets varied copies of its images, up to this many.
+        least_samples: A small set gets more starts, to reach this many samples.
+        test_starts: Starts that prediction uses by default.
+        mirror: Whether to add mirrored images. None decides by the landmark scheme or validation.
+        validation: Share of the photos held out.
+        learning_rate: Factor on every leaf.
+        shrinkage: Added to a leaf's sample count (β).
+        linear_rate: Factor on the linear term.
+        ridge: The linear term's penalty, as a share of each probe's variance.
+        first_reach: Largest offset of a probe from its landmark in the first stage (κ).
+        last_reach: The same in the last stage.
+        threshold_width: Largest threshold, as a share of its feature's range.
+        focus: Each fern attends to the landmarks within 1 / `focus` of a random one.
+        robustness: Targets longer than the mean length / `robustness` are cut to that.
+        first_mixing: Share of another sample's error that is added to each, early on.
+        last_mixing: The same before the last stage.
+        start_pull: How far a training start is drawn towards the mean shape.
+        start_shift: Standard deviation of a start's shift and of its log scale.
+        start_rotation: Standard deviation of a start's rotation, in radians.
+    """
+
+    stages: int = static(default=10)
+    ferns_per_stage: int = static(default=64)
+    depth: int = static(default=5)
+    probes: int = static(default=768)
+    blurs: int = static(default=3)
+    box_pixels: int | None = static(default=None)
+    linear: bool = static(default=True)
+    rank: int | None = static(default=40)
+    leaves: Leaves = static(default="pca")
+    bits: int = static(default=8)
+    atoms: int = static(default=512)
+    sparsity: int = static(default=5)
+    block: int = static(default=40)
+    shortlist: int | None = static(default=4)
+    starts_per_image: int = static(default=6)
+    least_images: int = static(default=400)
+    least_samples: int = static(default=20_000)
+    test_starts: int = static(default=1)
+    mirror: bool | None = static(default=None)
+    validation: float = static(default=0.05)
+    learning_rate: float = 0.4
+    shrinkage: float = 200.0
+    linear_rate: float = 0.8
+    ridge: float = 0.7
+    first_reach: float = 0.22
+    last_reach: float = 0.03
+    threshold_width: float = 0.2
+    focus: float = 7.0
+    robustness: float = 0.45
+    first_mixing: float = 0.5
+    last_mixing: float = 0.15
+    start_pull: float = 0.5
+    start_shift: float = 0.05
+    start_rotation: float = 0.22
+
+    @classmethod
+    def preset(cls, name: str, **changes: Any) -> Self:
+        """The preset `paper`, `fast`, `default` or `accurate`, with any settings changed."""
+        if name not in PRESETS:
+            raise InputError(f"there is no preset {name!r}. Choose from {', '.join(PRESETS)}.")
+        return cls(**PRESETS[name]).replace(**changes)
+
+    @classmethod
+    def recorded(cls, settings: dict[str, Any]) -> Self:
+        """The settings in a model's origin, to train further with."""
+        settings = dict(settings)
+        if settings.pop("thresholds", None) == "spread":  # Its width is in standard deviations.
+            del settings["threshold_width"]
+        return cls().replace(**settings).checked()
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some settings changed."""
+        names = [setting.name for setting in fields(self)]
+        for name in changes.keys() - names:
+            raise InputError(f"there is no setting {name!r}. Choose from {', '.join(names)}.")
+        return replace(self, **changes)
+
+    @property
+    def ferns_per_block(self) -> int:
+        """The largest divisor of `ferns_per_stage` that is at most `block`."""
+        return max(n for n in range(1, self.block + 1) if self.ferns_per_stage % n == 0)
+
+    def checked(self) -> Self:
+        """This config with plain Python values, or an `InputError` that names the bad setting."""
+        plain = {}
+        for setting in fields(self):
+            name, value = setting.name, getattr(self, setting.name)
+            if name in _CHOICES:
+                check_choice(name, value, choices := _CHOICES[name])
+                plain[name] = choices[choices.index(value)]  # 0 equals False, but is not False.
+            elif value is not None or type(None) not in get_args(setting.type):
+                plain[name] = _checked_number(name, value, whole=setting.type is not float)
+        if self.sparsity > self.atoms:
+            raise InputError(f"sparsity ({self.sparsity}) cannot exceed atoms ({self.atoms}).")
+        return self.replace(**plain)
+
+
+def _checked_number(name: str, value: Any, *, whole: bool) -> float:
+    low, high = _LIMITS.get(name, (1, 100_000) if whole else (0, 1e6))
+    is_number = not isinstance(value, str) and hasattr(value, "__float__") and math.isfinite(value)
+    if not (is_number and low <= value <= high and (not whole or value == int(value))):
+        kind = "a whole number" if whole else "a number"
+        raise InputError(f"{name} must be {kind} from {low:g} to {high:g}, not {value!r}.")
+    return int(value) if whole else float(value)
+
+
+_CHOICES: dict[str, tuple[Any, ...]] = {
+    "leaves": get_args(Leaves),
+    "linear": (True, False),
+    "mirror": (True, False, None),
+}
+_LIMITS = {
+    "stages": (1, 10_000),
+    "depth": (1, 10),
+    "probes": (2, 8192),
+    "blurs": (0, 6),
+    "box_pixels": (16, 1024),
+    "bits": (2, 16),
+    "atoms": (1, 65_536),
+    "sparsity": (1, 32),
+    "least_images": (0, 100_000),
+    "least_samples": (0, 10_000_000),
+    "test_starts": (1, 16),
+    "validation": (0, 0.9),
+    "learning_rate": (0, 1),
+    "linear_rate": (0, 1),
+    "ridge": (1e-3, 1e6),
+    "first_reach": (1e-3, 4),
+    "last_reach": (1e-3, 4),
+    "first_mixing": (0, 1),
+    "last_mixing": (0, 1),
+    "start_pull": (0, 1),
+    "start_shift": (0, 1),
+}
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "paper": {
+        "stages": 10,
+        "ferns_per_stage": 500,
+        "probes": 400,
+        "blurs": 0,
+        "linear": False,
+        "rank": None,
+        "leaves": "dense",
+        "block": 1,
+        "shortlist": None,
+        "starts_per_image": 20,
+        "least_images": 0,
+        "least_samples": 0,
+        "test_starts": 5,
+        "mirror": False,
+        "learning_rate": 1.0,
+        "shrinkage": 1000.0,
+        # 0.3 of the distance between the pupils, which is 0.44 of a face's size.
+        "first_reach": 0.13,
+        "last_reach": 0.13,
+        "focus": 0.0,
+        "robustness": 0.0,
+        "first_mixing": 0.0,
+        "last_mixing": 0.0,
+        "start_pull": 0.0,
+        "start_shift": 0.0,
+        "start_rotation": 0.0,
+    },
+    "fast": {
+        "stages": 5,
+        "ferns_per_stage": 20,
+        "probes": 512,
+        "box_pixels": 64,
+        "rank": 32,
+        "ridge": 0.4,
+        "learning_rate": 0.5,
+        "start_shift": 0.04,
+        "start_rotation": 0.15,
+    },
+    "default": {},
+    "accurate": {
+        "stages": 14,
+        "ferns_per_stage": 400,
+        "probes": 1536,
+        "rank": 64,
+        "starts_per_image": 12,
+        "learning_rate": 0.15,
+        "ridge": 1.0,
+        "test_starts": 3,
+    },
+}

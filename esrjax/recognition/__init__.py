@@ -1,0 +1,1 @@
+"""Recognising faces: their features, and the gallery."""

@@ -1,0 +1,1 @@
+"""Evaluating models, checking data, and drawing both."""

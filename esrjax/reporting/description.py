@@ -1,0 +1,92 @@
+"""What a model, a gallery or a dataset is, in plain values."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from compress import PcaTable, SparseTable
+from esrjax._base.errors import InputError
+from esrjax._base.files import PathLike
+from esrjax.cascade.model import Model
+from esrjax.data.dataset import Dataset
+from esrjax.data.formats import FILE_FORMATS, load_dataset
+from esrjax.models.file import TABLE_KINDS, load, to_bytes
+from esrjax.recognition.gallery import Gallery
+from esrjax.recognition.store import MAGIC
+from esrjax.reporting.basis_images import basis_images
+from esrjax.reporting.drawing import sheet, tile
+from esrjax.reporting.inspection import problems
+
+Subject = Model | Gallery | Dataset
+_SAMPLE = 16
+
+
+def opened(path: PathLike, *, category: str | None = None, y_up: bool = False) -> Subject:
+    """Whatever is at `path`."""
+    if Path(path).is_file():
+        with Path(path).open("rb") as file:
+            if file.read(len(MAGIC)) == MAGIC:
+                return Gallery(path)
+    if Path(path).is_dir() or Path(path).suffix.lower() in FILE_FORMATS:
+        return load_dataset(path, category=category, y_up=y_up)
+    return load(path)
+
+
+def info(subject: Subject | PathLike) -> dict[str, Any]:
+    """A model's structure and terms, a gallery's people, or a dataset's problems, for JSON."""
+    if not isinstance(subject, Subject):
+        subject = opened(subject)
+    if isinstance(subject, Gallery):
+        people = subject.people()
+        return {"faces": sum(people.values()), "people": people}
+    if isinstance(subject, Dataset):
+        return {
+            "records": len(subject),
+            "images": len(subject.records_by_photo),
+            "landmarks": subject.landmarks,
+            "landmark_names": list(subject.landmark_names),
+            "missing_points": int((~subject.known).sum()),
+            "boxes": "none" if subject.boxes is None else "given",
+            **problems(subject),
+        }
+    return _describe_model(subject)
+
+
+def picture(subject: Subject) -> np.ndarray:
+    if isinstance(subject, Gallery):
+        return basis_images(subject)
+    if isinstance(subject, Model) or not subject.known.any():
+        raise InputError("only a gallery or labelled data can be drawn.")
+    labelled = np.flatnonzero(subject.known.any(axis=1))
+    chosen = labelled[np.unique(np.linspace(0, len(labelled) - 1, _SAMPLE).astype(int))]
+    return sheet([tile(subject.images[i], subject.names[i], subject.points[i]) for i in chosen])
+
+
+def _describe_model(model: Model) -> dict[str, Any]:
+    table, origin = model.stages.leaves, model.origin
+    leaves = TABLE_KINDS[type(table)]
+    if isinstance(table, PcaTable):
+        leaves += f", rank {table.codes.width}, {table.codes.bits} bits"
+    elif isinstance(table, SparseTable):
+        leaves += f", {table.atoms.shape[-1]} of {table.dictionary.shape[1]} atoms"
+    return {
+        "landmarks": model.landmarks,
+        "landmark_names": origin.landmark_names,
+        "stages": model.stage_count,
+        "ferns_per_stage": model.ferns_per_stage,
+        "depth": model.depth,
+        "probes": model.stages.probes.landmark.shape[1],
+        "channels": f"gradients at {model.channels.blurs} blurs"
+        if model.channels.blurs
+        else "grey",
+        "leaves": leaves,
+        "starts": model.default_starts,
+        "crop": f"{model.framing.width} x {model.framing.height}",
+        "boxes": model.framing.boxes,
+        "bytes": len(to_bytes(model)),
+        "history": origin.history,
+        **({"failure": origin.failure} if origin.failure else {}),
+        "terms": origin.terms,
+        "config": origin.config,
+    }

@@ -1,0 +1,131 @@
+"""Scoring a model on annotated images."""
+
+import logging
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from esrjax._base.errors import InputError, listed
+from esrjax.cascade.model import Model
+from esrjax.data.crops import Crop
+from esrjax.data.dataset import Dataset
+from esrjax.data.images import fingerprint
+from esrjax.geometry.boxes import follow_the_landmarks
+from esrjax.geometry.metrics import (
+    Normaliser,
+    area_under_curve,
+    known_mean,
+    landmark_errors,
+    usual_normaliser,
+)
+from esrjax.geometry.schemes import face_scheme
+from esrjax.inference.alignment import Alignment, align_crops, crop
+from esrjax.inference.locating import BoxChoice, framed_for, in_order_of
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """The errors on the records of `data`, in percent of a length or in pixels.
+
+    A record fails if its error exceeds `limit`, where the curve under `auc` ends too.
+    `trained_on` counts the records whose photo the model learnt from, and `left_out` those that
+    could not be scored. `boxes_from_truth` says that the boxes give the answer away in part.
+    """
+
+    data: Dataset
+    result: Alignment
+    landmark_errors: Float[np.ndarray, "records landmarks"]
+    normaliser: Normaliser
+    limit: float
+    trained_on: int
+    left_out: int
+    boxes_from_truth: bool
+
+    @property
+    def errors(self) -> Float[np.ndarray, " records"]:
+        return known_mean(self.landmark_errors, axis=1)
+
+    @property
+    def mean(self) -> float:
+        return float(self.errors.mean())
+
+    @property
+    def median(self) -> float:
+        return float(np.median(self.errors))
+
+    @property
+    def failure_rate(self) -> float:
+        return float((self.errors > self.limit).mean())
+
+    @property
+    def auc(self) -> float:
+        return area_under_curve(self.errors, self.limit)
+
+    @property
+    def by_landmark(self) -> Float[np.ndarray, " landmarks"]:
+        return known_mean(self.landmark_errors, axis=0)
+
+    def summary(self) -> dict[str, Any]:
+        """The figures, ready for JSON."""
+        names = "normaliser mean median limit failure_rate auc trained_on left_out boxes_from_truth"
+        return {
+            "records": len(self.data),
+            **{name: getattr(self, name) for name in names.split()},
+            "by_landmark": [None if np.isnan(e) else float(e) for e in self.by_landmark],
+        }
+
+
+def evaluate(
+    model: Model,
+    data: Dataset,
+    *,
+    normaliser: Normaliser | None = None,
+    limit: float = 10.0,
+    starts: int | None = None,
+    boxes: BoxChoice | None = None,
+) -> Evaluation:
+    """Align every record, framed as the model was in training, and measure the error.
+
+    The default normaliser is the distance between the pupils for faces, and else the box's size.
+    `boxes` frames the records another way, as it does in `train`.
+    """
+    data = in_order_of(model, data)
+    if not 0 < limit < np.inf:
+        raise InputError(f"the failure limit must be a positive number, not {limit}.")
+    scheme = face_scheme(np.asarray(model.mean_shape))
+    normaliser = normaliser or usual_normaliser(scheme)
+    total = len(data)
+    unit_boxes = np.tile([0.0, 0, 1, 1], (total, 1))
+    measurable = landmark_errors(data.points, data.points, unit_boxes, normaliser, scheme)
+    scorable = ~np.isnan(measurable).all(axis=1)
+    if not scorable.any():
+        raise InputError(f"no record has the landmarks that {normaliser} error needs.")
+    if names := [name for name, ok in zip(data.names, scorable) if not ok]:
+        logger.warning("Left out for want of the landmarks to score them: %s.", listed(names))
+    data = framed_for(model, data[scorable], boxes)
+    frames = data.boxes
+    assert frames is not None
+
+    def visit(record: int, image: np.ndarray) -> tuple[Crop, str]:
+        return crop(model, image, frames[record]), fingerprint(image)
+
+    crops, fingerprints = zip(*data.map_images(visit))
+    result = align_crops(model, crops, starts=starts)
+    seen = set(model.origin.photos.split())
+    trained_on = sum(photo in seen for photo in fingerprints)
+    if trained_on:
+        logger.warning(
+            "The model was trained on %d of these %d images, so the error flatters it.",
+            trained_on,
+            len(data),
+        )
+    if from_truth := boxes == "landmarks" or follow_the_landmarks(frames, data.points):
+        logger.warning("The boxes follow the true landmarks, so the error flatters the model.")
+    errors = landmark_errors(result.points, data.points, frames, normaliser, scheme)
+    return Evaluation(
+        data, result, errors, normaliser, limit, trained_on, total - len(data), from_truth
+    )

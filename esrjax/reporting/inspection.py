@@ -1,0 +1,121 @@
+"""Looking for slips in annotations before they are trained on."""
+
+from collections import defaultdict
+
+import cv2
+import numpy as np
+
+from esrjax._base.errors import InputError, listed
+from esrjax._base.threads import ordered_map
+from esrjax.data.dataset import Dataset
+from esrjax.data.images import fingerprint, grey, load
+from esrjax.geometry.boxes import around, centres, sizes
+from esrjax.geometry.metrics import known_mean
+from esrjax.geometry.schemes import face_scheme
+from esrjax.geometry.symmetry import infer_mirror
+
+_FEWEST_TO_COMPARE = 5
+_DEVIATIONS = 4.0  # Of the logarithm of the distance from the typical shape.
+_SAMPLE = 12
+
+
+def problems(data: Dataset) -> dict[str, list[str]]:
+    """What seems wrong, by kind. Each entry names its record."""
+    found: dict[str, list[str]] = {"unreadable": [], "outside": [], "duplicates": []}
+    seen: dict[str, list[int]] = defaultdict(list)
+    tight = around(data.points) if data.landmarks else np.full((len(data), 4), np.nan)
+
+    def look(records: list[int]) -> tuple[tuple[int, ...], str] | InputError:
+        try:
+            image = load(data.images[records[0]])
+        except InputError as error:
+            return error
+        return image.shape[1::-1], fingerprint(image)
+
+    looks = zip(data.records_by_photo, ordered_map(look, data.records_by_photo))
+    for index, photo in sorted((index, photo) for records, photo in looks for index in records):
+        name, points = data.names[index], data.points[index]
+        if isinstance(photo, InputError):
+            found["unreadable"].append(str(photo))
+            continue
+        size, pixels = photo
+        if len(beyond := np.flatnonzero(((points < -1) | (points > size)).any(axis=1))):
+            found["outside"].append(f"{name}: landmark {listed(map(str, beyond))}")
+        same_points = [points.tobytes().hex()] if data.known[index].sum() > 1 else []
+        near = np.linalg.norm(centres(tight[seen[pixels]]) - centres(tight[index]), axis=1)
+        twins = np.compress(near <= sizes(tight[index]) / 10, seen[pixels]).astype(int).tolist()
+        if twins := twins + [twin for key in same_points for twin in seen[key]]:
+            found["duplicates"].append(f"{name} repeats {data.names[twins[0]]}")
+        for key in (pixels, *same_points):
+            seen[key].append(index)
+    found |= _odd_shapes(data)
+    if seems_upside_down(data):
+        found["upside_down"] = [
+            "the points fit the images better with y reversed (for CSV, see --y-up)"
+        ]
+    return found
+
+
+def _misfits(shapes: np.ndarray, typical: np.ndarray) -> np.ndarray:
+    """Each complex landmark's distance from `typical` once that is fitted to the known ones."""
+    typical = np.where(np.isnan(shapes), np.nan, typical)
+    shapes, typical = (z - known_mean(z, axis=-1)[..., None] for z in (shapes, typical))
+    power = np.nansum(abs(typical) ** 2, axis=-1, keepdims=True) + 1e-20
+    pose = np.nansum(shapes * typical.conj(), axis=-1, keepdims=True) / power
+    size = np.sqrt(known_mean(abs(shapes) ** 2, axis=-1))[..., None] + 1e-20
+    return abs(shapes - pose * typical) / size
+
+
+def _odd_shapes(data: Dataset) -> dict[str, list[str]]:
+    odd: dict[str, list[str]] = {"swapped": [], "far_from_the_rest": []}
+    records = np.flatnonzero(data.known.sum(axis=1) >= 3)
+    if len(records) < _FEWEST_TO_COMPARE:
+        return odd
+    shapes = data.points[records][:, data.known[records].any(axis=0)] @ (1, 1j)
+    shapes = shapes - known_mean(shapes, axis=1)[:, None]
+    shapes /= np.sqrt(known_mean(abs(shapes) ** 2, axis=1))[:, None] + 1e-20
+    typical = known_mean(shapes, axis=0)
+    as_points = np.c_[typical.real, typical.imag]
+    scheme = face_scheme(as_points)
+    mirror = np.array(scheme.mirror) if scheme else infer_mirror(as_points)
+    misfits = _misfits(shapes, typical)
+    worst = np.log(np.nanmax(misfits, axis=1) + 1e-4)
+    usual = np.median(worst)
+    limit = usual + max(_DEVIATIONS * 1.48 * np.median(abs(worst - usual)), np.log(2))
+
+    def misfit(shape: np.ndarray) -> float:
+        return float(np.sqrt(np.nanmean(_misfits(shape, typical) ** 2)))
+
+    for record, shape, own, score in zip(records, shapes, misfits, worst):
+        name, order = data.names[record], np.arange(len(shape))
+        pair = np.argsort(np.nan_to_num(own))[-2:]
+        order[pair] = pair[::-1]
+        if score > usual + np.log(2) and misfit(shape.conj()) < misfit(shape) / 2:
+            cause = (
+                "the object faces the other way"
+                if mirror is None
+                else "left and right are exchanged"
+            )
+            odd["swapped"].append(f"{name}: {cause}")
+        elif score > usual + np.log(2) and misfit(shape[order]) < misfit(shape) / 2:
+            odd["swapped"].append(f"{name}: landmarks {min(pair)} and {max(pair)} are exchanged")
+        elif score > limit:
+            odd["far_from_the_rest"].append(f"{name}: most of all landmark {pair[1]}")
+    return odd
+
+
+def seems_upside_down(data: Dataset) -> bool:
+    """Whether landmarks lie on far stronger edges when y is reversed, in nearly every image."""
+    labelled = np.flatnonzero(data.known.sum(axis=1) >= 3)
+    ratios = []
+    for index in labelled[:: max(1, len(labelled) // _SAMPLE)][:_SAMPLE]:
+        try:
+            image = grey(load(data.images[index]))
+        except InputError:
+            continue  # Whoever needs the image will report it.
+        small = cv2.resize(image, (256, 256), interpolation=cv2.INTER_AREA).astype(np.float32)
+        edges = cv2.GaussianBlur(np.hypot(*np.gradient(small)), (0, 0), 1.5)
+        points = data.points[index][data.known[index]]
+        x, y = np.clip((points + 0.5) / image.shape[::-1] * 256, 0, 255).astype(int).T
+        ratios.append(np.log((edges[255 - y, x] + 0.5) / (edges[y, x] + 0.5)).mean())
+    return len(ratios) >= _FEWEST_TO_COMPARE and bool(np.quantile(ratios, 0.2) > np.log(1.2))
