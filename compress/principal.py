@@ -4,9 +4,9 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Real
+from jaxtyping import Array, Float
 
-from compress.scaling import near_one
+from compress.scaling import Numbers, near_one
 
 
 def principal_axes(
@@ -17,9 +17,8 @@ def principal_axes(
     return axes.T[::-1], jnp.maximum(energies[::-1], 0)
 
 
-@partial(jax.jit, static_argnames="rank")
 def pca(
-    signals: Real[Array, "signals width"], *, rank: int | None = None, energy: float | None = None
+    signals: Numbers, *, rank: int | None = None, energy: float | None = None
 ) -> Float[Array, "rank width"]:
     """An orthonormal basis for `signals`; their codes are `signals @ basis.T`.
 
@@ -33,7 +32,11 @@ def pca(
     """
     if rank is not None and rank < 1:
         raise ValueError(f"rank must be at least 1, not {rank}")
-    signals, _ = near_one(signals)
+    return _pca(near_one(signals)[0], rank, energy)
+
+
+@partial(jax.jit, static_argnames="rank")
+def _pca(signals: Array, rank: int | None, energy: float | None) -> Array:
     axes, energies = principal_axes(jnp.matmul(signals.T, signals, precision="highest"))
     if energy is not None:
         kept_before = jnp.cumsum(energies) - energies

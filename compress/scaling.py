@@ -1,22 +1,24 @@
 """Bringing arrays of any type and size to floats whose squares can be summed."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Real
+import numpy as np
+from jaxtyping import Array, Real
+
+Numbers = Real[Array | np.ndarray, "rows width"]
 
 
-def near_one(
-    values: Real[Array, "..."], axis: int | None = None
-) -> tuple[Float[Array, "..."], Float[Array, "..."]]:
-    """Floats whose largest along `axis` is about 1, and the scale that restores them.
+def near_one(values: Numbers, axis: int | None = None) -> tuple[Any, Any]:
+    """Floats whose largest along `axis` is about 1, and the power of two that restores them.
 
-    The scale is a power of two, so that nothing is rounded.
+    NumPy's arrays are scaled by NumPy, as JAX would first cut them to 32 bits.
     """
-    dtype = jnp.float64 if values.dtype == jnp.float64 else jnp.float32
-    values = values.astype(dtype)
-    largest = jnp.abs(jax.lax.stop_gradient(values)).max(axis, keepdims=True)
-    limits = jnp.finfo(dtype)
-    # The scale's reciprocal must be a normal number too.
-    exponent = jnp.clip(jnp.frexp(largest)[1], limits.minexp + 1, limits.maxexp - 3)
-    scale = jnp.ldexp(jnp.ones_like(largest), exponent)
-    return values / scale, scale
+    if isinstance(values, jax.Array):
+        values = values.astype(jnp.promote_types(values.dtype, jnp.float32))
+        exponent = jnp.frexp(jnp.abs(jax.lax.stop_gradient(values)).max(axis, keepdims=True))[1]
+        return jnp.ldexp(values, -exponent), exponent
+    values = np.asarray(values, np.promote_types(values.dtype, np.float32))
+    exponent = np.frexp(np.abs(values).max(axis, keepdims=True))[1]
+    return np.ldexp(values, -exponent), exponent

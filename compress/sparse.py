@@ -1,12 +1,13 @@
 """Sparse coding: sampled dictionaries and orthogonal matching pursuit."""
 
+import math
 from functools import partial
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PRNGKeyArray, Real
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from compress.scaling import near_one
+from compress.scaling import Numbers, near_one
 
 # An atom with less than this share of its energy outside the chosen ones' span adds nothing.
 _DEPENDENT = 1e-6
@@ -18,17 +19,20 @@ def _unit_rows(rows: Float[Array, "n width"]) -> Float[Array, "n width"]:
     return rows * jax.lax.rsqrt(jnp.where(energy > 0, energy, 1))
 
 
-@partial(jax.jit, static_argnames="atoms")
 def sample_dictionary(
-    signals: Real[Array, "signals width"], atoms: int, *, key: PRNGKeyArray
+    signals: Numbers, atoms: int, *, key: PRNGKeyArray
 ) -> Float[Array, "atoms width"]:
     """Draw `atoms` of the signals without replacement and scale them to unit length.
 
     A signal's chance goes by its energy, as large signals matter most to code well. Where
     signals run out, the remaining atoms are zero.
     """
-    signals, scale = near_one(signals, axis=1)
-    log_energy = jnp.log(jnp.sum(signals**2, axis=1)) + 2 * jnp.log(scale[:, 0])
+    return _sample(*near_one(signals, axis=1), atoms, key)
+
+
+@partial(jax.jit, static_argnames="atoms")
+def _sample(signals: Array, exponent: Array, atoms: int, key: PRNGKeyArray) -> Array:
+    log_energy = jnp.log(jnp.sum(signals**2, axis=1)) + math.log(4) * exponent[:, 0]
     priority = log_energy + jax.random.gumbel(key, log_energy.shape, jnp.float32)
     _, drawn = jax.lax.top_k(priority, min(atoms, len(signals)))
     return jnp.pad(_unit_rows(signals[drawn]), ((0, atoms - len(drawn)), (0, 0)))
@@ -41,9 +45,8 @@ def first_largest(scores: Float[Array, " n"]) -> Int[Array, ""]:
     return jnp.min(jnp.where(scores == scores.max(), places, last)).astype(jnp.int32)
 
 
-@partial(jax.jit, static_argnames="sparsity")
 def omp(
-    signals: Real[Array, "signals width"], dictionary: Real[Array, "atoms width"], sparsity: int
+    signals: Numbers, dictionary: Numbers, sparsity: int
 ) -> tuple[Int[Array, "signals sparsity"], Float[Array, "signals sparsity"]]:
     """Code each signal by `sparsity` atoms: orthogonal matching pursuit (Tropp and Gilbert 2007).
 
@@ -57,9 +60,14 @@ def omp(
     """
     if not 1 <= sparsity <= len(dictionary):
         raise ValueError(f"sparsity must be between 1 and {len(dictionary)}, not {sparsity}")
-    (signals, signal_scale), (dictionary, atom_scale) = (
-        near_one(rows, axis=1) for rows in (signals, dictionary)
-    )
+    return _omp(*near_one(signals, axis=1), *near_one(dictionary, axis=1), sparsity)
+
+
+@partial(jax.jit, static_argnames="sparsity")
+def _omp(
+    signals: Array, signal_exponent: Array, dictionary: Array, atom_exponent: Array, sparsity: int
+) -> tuple[Array, Array]:
+    dictionary = dictionary.astype(signals.dtype)
     directions = jax.lax.stop_gradient(_unit_rows(dictionary))
 
     def code(signal: Array) -> tuple[Array, Array]:
@@ -84,4 +92,4 @@ def omp(
 
     with jax.default_matmul_precision("highest"):
         indices, coefficients = jax.lax.map(code, signals, batch_size=_SIGNALS_AT_ONCE)
-    return indices, coefficients * signal_scale / atom_scale[indices, 0]
+    return indices, jnp.ldexp(coefficients, signal_exponent - atom_exponent[indices, 0])

@@ -14,7 +14,7 @@ from common import Setup, print_table, run_parts, seconds
 import compress
 import esrjax
 import nmf
-from esrjax._base.compilation import compile_for_crops, map_crops
+from esrjax._base.compilation import compile_for, map_crops
 from esrjax.training import preparation
 from esrjax.training.run import Run
 from esrjax.training.splitting import split_data
@@ -48,7 +48,7 @@ def jobs(setup: Setup) -> None:
     crops = jax.device_put(
         np.array([esrjax.crop(model, *pair).pixels for pair in zip(images, faces.boxes)] * 4)
     )
-    predict = compile_for_crops(lambda m, x: map_crops(lambda one: esrjax.predict(m, one), x))
+    predict = compile_for("crops", lambda m, x: map_crops(lambda one: esrjax.predict(m, one), x))
 
     leaves = jax.random.normal(KEY, (16_000, 136))
     atoms = compress.sample_dictionary(leaves, 512, key=KEY)

@@ -1,10 +1,10 @@
 """Nonnegative matrix factorisation: plain, class by class, and incremental.
 
-`plain` and `inmf` each have `init`, `update` and `fit`. The estimators `NMF` and `INMFClassifier`
-load scikit-learn on first use.
+`plain` and `inmf` have the same `init` and `update`, and each a `fit`. The estimators `NMF` and
+`INMFClassifier` load scikit-learn on first use.
 """
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from nmf import inmf as inmf
 from nmf import plain as plain
@@ -17,10 +17,14 @@ from nmf.matching import matcher as matcher
 from nmf.measures import kl_divergence as kl_divergence
 from nmf.measures import sparseness as sparseness
 
+if TYPE_CHECKING:
+    from nmf.estimators import NMF as NMF
+    from nmf.estimators import INMFClassifier as INMFClassifier
+else:
 
-def __getattr__(name: str) -> Any:
-    if name not in ("NMF", "INMFClassifier"):
-        raise AttributeError(f"module 'nmf' has no attribute {name!r}")
-    from nmf import estimators
+    def __getattr__(name: str) -> Any:
+        if name not in ("NMF", "INMFClassifier"):
+            raise AttributeError(f"module 'nmf' has no attribute {name!r}")
+        from nmf import estimators
 
-    return getattr(estimators, name)
+        return getattr(estimators, name)

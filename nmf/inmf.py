@@ -20,6 +20,9 @@ from nmf.measures import TINY, check_samples, kl_divergence
 
 Samples = Float[Array, "samples features"]
 _CHECK_EVERY = 10
+_OF_MEAN = 0.2
+_OF_NEWS = 0.01  # Lets old bases take up features that only new samples have.
+_LEAST_CODE = 1e-3
 
 
 @jax.tree_util.register_dataclass
@@ -76,9 +79,16 @@ def to_unit_sum(rows: Float[Array, "rows columns"]) -> Float[Array, "rows column
 def init(
     samples: Samples, rank: int, count: int | Array | None = None, *, key: PRNGKeyArray
 ) -> State:
-    """Random factors for the first `count` samples; the rest are padding.
+    """Random factors. Each basis starts between the class's mean and one of its samples.
 
-    Each basis starts between the class's mean and one of its samples.
+    Args:
+        samples: One class's nonnegative rows. Their scale is ignored.
+        rank: The most bases. No more are used than there are real samples.
+        count: How many of the rows are real. The rest are padding, and room for `add`.
+        key: Decides the factors.
+
+    >>> init(jnp.ones((4, 3)), 2, key=jax.random.key(0)).bases.shape
+    (2, 3)
     """
     check_samples(samples)
     size, rank = len(samples), min(rank, len(samples))
@@ -89,8 +99,44 @@ def init(
     _, chosen = jax.lax.top_k(noise[:, 0] * real, rank)
     codes = noise[:, 1:] / rank + (jnp.arange(size)[:, None] == chosen[None])
     codes = to_unit_sum(codes * real[chosen][None]) * real[:, None]
-    bases = to_unit_sum(data[chosen] + 0.2 * data.sum(axis=0, keepdims=True) / count)
+    bases = to_unit_sum(data[chosen] + _OF_MEAN * data.sum(axis=0, keepdims=True) / count)
     return State(data, real, codes, bases, jnp.int32(0))
+
+
+def add(state: State, samples: Samples) -> State:
+    """Put more samples of the class in the place of padding. Pure: use it under `jit` and `scan`.
+
+    The factors so far stay as the start for further updates. While there are fewer samples than
+    bases, each new one brings a basis into use.
+
+    Args:
+        state: One with room enough. Without, this raises, or under a transformation gives NaN.
+        samples: The new rows.
+
+    >>> state = init(jnp.ones((4, 3)), 2, count=1, key=jax.random.key(0))
+    >>> jax.jit(add)(state, jnp.eye(3)[:2]).real.tolist()
+    [True, True, True, False]
+    """
+    check_samples(samples)
+    (size, rank), before = state.codes.shape, state.real.sum()
+    fits = before + len(samples) <= size
+    if len(samples) > size or not (isinstance(fits, jax.core.Tracer) or fits):
+        raise ValueError(f"there is room for {size} samples in all. Give `init` more padding.")
+    rows, slots = jnp.arange(size), jnp.arange(rank)
+    real = rows < before + len(samples)
+    new = real & ~state.real
+    added = to_unit_sum(jnp.asarray(samples, jnp.float32))
+    data = jax.lax.dynamic_update_slice_in_dim(state.data, added, before, axis=0)
+    # A multiplicative update never leaves zero, so every code in use gets a little.
+    codes = jnp.where(
+        new[:, None], _mean_code(state) + jnp.eye(size, rank, dtype="f4"), state.codes
+    )
+    codes = to_unit_sum((codes + _LEAST_CODE) * real[slots][None]) * real[:, None]
+    mean = data.sum(axis=0, keepdims=True) / real.sum(dtype="f4")
+    bases = jnp.where(
+        new[slots][:, None], data[:rank] + _OF_MEAN * mean, state.bases + _OF_NEWS * mean
+    )
+    return State(data, real, jnp.where(fits, codes, jnp.nan), to_unit_sum(bases), state.iteration)
 
 
 def _mean_code(state: State) -> Float[Array, "1 rank"]:
@@ -111,8 +157,17 @@ def objective(state: State, settings: Settings) -> Float[Array, ""]:
 
 @jax.jit
 @jax.default_matmul_precision("highest")
-def update(state: State, settings: Settings) -> State:
-    """One step for the codes and one for the bases. Neither raises the objective."""
+def update(state: State, settings: Settings | None = None) -> State:
+    """One step for the codes and one for the bases. Neither raises the objective.
+
+    Args:
+        state: From `init`, `add` or an earlier update.
+        settings: Its `tightness` and `separation` matter here. By default, `Settings()`.
+
+    >>> update(init(jnp.ones((4, 3)), 2, key=jax.random.key(0))).iteration.item()
+    1
+    """
+    settings = settings or Settings()
     data, codes, bases = state.data, state.codes, state.bases
     # Each code is the positive root of a h^2 + b h - d, in the form that does not cancel.
     d = codes * ((data / (codes @ bases + TINY)) @ bases.T)

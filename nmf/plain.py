@@ -27,10 +27,23 @@ _FLOOR = 1e-7  # A factor that reached zero could never leave it.
 
 
 @jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Settings:
+    """How to update.
+
+    Attributes:
+        momentum: The most that it grows to. With 0 the updates are Lee and Seung's own.
+    """
+
+    momentum: float = _MOST_MOMENTUM
+
+
+@jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
 class State:
-    """The factors, where they were one update ago, and the number of updates."""
+    """The samples, their factors, where those were one update ago, and the number of updates."""
 
+    data: Samples
     codes: Codes
     bases: Bases
     last_codes: Codes
@@ -38,19 +51,33 @@ class State:
     iteration: Int[Array, ""]
 
 
-def init(samples: Samples, rank: int, *, key: PRNGKeyArray) -> State:
-    """Random factors whose product has the samples' mean."""
+def init(
+    samples: Samples, rank: int, count: int | Array | None = None, *, key: PRNGKeyArray
+) -> State:
+    """Random factors whose product has the samples' mean.
+
+    Args:
+        samples: Nonnegative rows. Updates work best if the largest value is near 1.
+        rank: The number of bases.
+        count: How many of the rows are real. The rest are padding, and their codes stay zero.
+        key: Decides the factors.
+
+    >>> init(jnp.ones((4, 3)), 2, key=jax.random.key(0)).bases.shape
+    (2, 3)
+    """
     check_samples(samples)
-    count, features = samples.shape
-    noise = jax.random.uniform(key, (count + features, rank), jnp.float32, 0.01, 2)
-    codes, bases = noise[:count] * samples.mean(dtype=jnp.float32) / rank, noise[count:].T
-    return State(codes, bases, codes, bases, jnp.int32(0))
+    size, features = samples.shape
+    real = (jnp.arange(size) < (size if count is None else count))[:, None]
+    data = jnp.asarray(samples, jnp.float32) * real
+    noise = jax.random.uniform(key, (size + features, rank), jnp.float32, 0.01, 2)
+    codes, bases = noise[:size] * real * data.mean(where=real) / rank, noise[size:].T
+    return State(data, codes, bases, codes, bases, jnp.int32(0))
 
 
-def _ahead(now: Array, before: Array, iteration: Array) -> Array:
-    iteration = jnp.float32(iteration)
+def _ahead(now: Array, before: Array, iteration: Array, momentum: float = _MOST_MOMENTUM) -> Array:
     ratio = jnp.clip(now / (before + TINY), 1 / _MOST_CHANGE, _MOST_CHANGE)
-    return now * jnp.exp(jnp.minimum(iteration / (iteration + 3), _MOST_MOMENTUM) * jnp.log(ratio))
+    power = jnp.minimum(iteration / (iteration + 3), momentum).astype(jnp.float32)
+    return now * jnp.exp(power * jnp.log(ratio))
 
 
 def _better_codes(samples: Samples, codes: Codes, bases: Bases) -> Codes:
@@ -60,16 +87,24 @@ def _better_codes(samples: Samples, codes: Codes, bases: Bases) -> Codes:
 
 @jax.jit
 @jax.default_matmul_precision("highest")
-def update(state: State, samples: Samples) -> State:
-    """One step for the codes and one for the bases. Best on samples whose mean is near 1."""
-    samples = samples.astype(jnp.float32)
-    codes = _better_codes(
-        samples, _ahead(state.codes, state.last_codes, state.iteration), state.bases
-    )
-    bases = _ahead(state.bases, state.last_bases, state.iteration)
+def update(state: State, settings: Settings | None = None) -> State:
+    """One step for the codes and one for the bases.
+
+    With V the samples, `H *= (V / HW) W' / (1 W')` and then `W *= H' (V / HW) / (H' 1)`.
+
+    Args:
+        state: From `init`, or from an earlier update.
+        settings: By default, `Settings()`.
+
+    >>> update(init(jnp.ones((4, 3)), 2, key=jax.random.key(0))).iteration.item()
+    1
+    """
+    samples, when = state.data, (state.iteration, (settings or Settings()).momentum)
+    codes = _better_codes(samples, _ahead(state.codes, state.last_codes, *when), state.bases)
+    bases = _ahead(state.bases, state.last_bases, *when)
     gains = codes.T @ (samples / (codes @ bases + TINY)) / (codes.sum(axis=0)[:, None] + TINY)
     bases = jnp.maximum(bases * gains, _FLOOR * bases.mean(axis=1, keepdims=True))
-    return State(codes, bases, state.codes, state.bases, state.iteration + 1)
+    return State(samples, codes, bases, state.codes, state.bases, state.iteration + 1)
 
 
 def fit(
@@ -101,7 +136,7 @@ def _fit(samples: Samples, rank: int, limit: int, tolerance: Array | None, key: 
     scale = jnp.where(samples.max() > 0, samples.max(), 1)
     samples = samples / scale
     state = iterate(
-        lambda state: update(state, samples),
+        update,
         lambda state: kl_divergence(samples, state.codes @ state.bases),
         init(samples, rank, key=key),
         limit=limit,
@@ -109,7 +144,9 @@ def _fit(samples: Samples, rank: int, limit: int, tolerance: Array | None, key: 
         check_every=_CHECK_EVERY,
         least=_WARM_UP,
     )
-    return replace(state, codes=scale * state.codes, last_codes=scale * state.last_codes)
+    return replace(
+        state, data=scale * samples, codes=scale * state.codes, last_codes=scale * state.last_codes
+    )
 
 
 @partial(jax.jit, static_argnames="iterations")

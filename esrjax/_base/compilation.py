@@ -12,20 +12,11 @@ from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Array
 
 from esrjax._base.threads import cores, ordered_map
+from esrjax._base.xla import Purpose, options_for, synchronous_cpu
 
 AXIS = "images"
 SPLIT, WHOLE = PartitionSpec(AXIS), PartitionSpec()
 
-# One crop's loops take microseconds: less than it takes to wake a thread or to call a library.
-CPU_OPTIONS = {
-    # The first of these passes would drop optimisation barriers before XLA fuses.
-    "xla_disable_hlo_passes": "cse_barrier_expander,cpu-parallel-task-assigner",
-    "xla_cpu_experimental_ynn_fusion_type": "",
-    # Reused buffers chain the loops, which keeps the runtime from handing some to other threads.
-    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
-    "xla_cpu_prefer_vector_width": 512,
-    "xla_cpu_enable_fast_min_max": True,
-}
 _CHUNK_BYTES_ON_CPU = 2**19
 _CHUNK_BYTES_ON_ACCELERATOR = 2**22
 _FEWEST_CROPS = 32
@@ -47,18 +38,49 @@ def on_each_device(function: Callable[..., Any], mesh: Mesh, inputs: Any, output
     return jax.shard_map(function, mesh=mesh, in_specs=inputs, out_specs=outputs, check_vma=False)
 
 
-def compile_for_crops(function: Callable[..., Any], **jit_options: Any) -> Any:
-    """`jax.jit`, for a function that works through crops one at a time.
+def compile_for(purpose: Purpose, function: Callable[..., Any], **jit_options: Any) -> Any:
+    """`jax.jit`, tuned to work through crops one at a time or on all samples at once.
 
     JAX takes compiler options on an outermost `jit` only, so the pure functions go without.
     """
-    return jax.jit(function, compiler_options=CPU_OPTIONS if on_cpu() else None, **jit_options)
+    options = options_for(purpose) if on_cpu() else None
+    return jax.jit(function, compiler_options=options, **jit_options)
+
+
+def compile_for_one_crop(function: Callable[..., Any], **jit_options: Any) -> Any:
+    """`jax.jit`, for a function whose first argument comes from `near_at_hand`."""
+    return jax.jit(function, compiler_options=options_for("crops"), **jit_options)
+
+
+def near_at_hand(tree: Any) -> Any:
+    """A copy whose programs run on the CPU, in the calling thread.
+
+    Handing one crop to JAX's own threads can take as long as aligning it, and to a GPU longer.
+    """
+    return jax.device_put(jax.device_get(tree), synchronous_cpu())
+
+
+def padded_count(count: int) -> int:
+    """The rows to allot to `count` images.
+
+    On an accelerator, padding costs far less than compiling. So there a count is rounded up to one
+    of four steps an octave, and a set that has grown a little finds its programs in the cache.
+    """
+    step = 1 if on_cpu() else 1 << max(count.bit_length() - 3, 0)
+    return count + -count % step
 
 
 def map_crops(function: Callable[..., Any], *arrays: Any) -> Any:
     """Map over a leading axis: one by one on a CPU, to stay in cache, and in batches elsewhere."""
-    batch_size = None if on_cpu() else _MOST_CROPS
-    return jax.lax.map(lambda items: function(*items), arrays, batch_size=batch_size)
+    if on_cpu():
+        return jax.lax.map(lambda items: function(*items), arrays)
+    if (count := len(arrays[0])) <= _MOST_CROPS:
+        return jax.vmap(function)(*arrays)
+    # Equal batches, as a shorter one at the end would be compiled on its own.
+    batches = math.ceil(count / _MOST_CROPS)
+    rows = np.resize(np.arange(count), (batches, math.ceil(count / batches)))
+    results = jax.lax.map(lambda own: jax.vmap(function)(*(a[own] for a in arrays)), rows)
+    return jax.tree.map(lambda result: result.reshape(-1, *result.shape[2:])[:count], results)
 
 
 def over_crops(function: Callable[..., Any], **jit_options: Any) -> Any:
@@ -76,7 +98,7 @@ def over_crops(function: Callable[..., Any], **jit_options: Any) -> Any:
         run, mesh = partial(map_crops, unless_filler), mesh_of(tuple(jax.local_devices()))
         return (run if mesh.size == 1 else on_each_device(run, mesh, SPLIT, SPLIT))(crops, real)
 
-    return compile_for_crops(on_chunk, **jit_options)
+    return compile_for("crops", on_chunk, **jit_options)
 
 
 def in_chunks(

@@ -1,11 +1,11 @@
 """A stage's linear term. It takes the broad trend, and leaves the ferns what is not linear."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Float16, Int8
+from jaxtyping import Array, Float, Float16, Real
 
 from compress import mix, round_to_codes
 
@@ -13,9 +13,9 @@ from compress import mix, round_to_codes
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
 class Linear:
-    """An affine map of low rank with 8-bit weights."""
+    """An affine map of low rank with 8-bit weights, or with floats while they are being tuned."""
 
-    codes: Int8[Array, "rank inputs"]
+    codes: Real[Array, "rank inputs"]
     scale: Float[Array, " rank"]
     bias: Float[Array, " rank"]
     basis: Float16[Array, "rank outputs"]
@@ -32,6 +32,12 @@ class Linear:
         codes, scale = round_to_codes(weights[:, None], bits=8)
         bias = intercept - jnp.matmul(codes[:, 0], centre, precision="highest") * scale
         return cls(codes[:, 0].astype(jnp.int8), scale, bias, basis.astype(jnp.float16))
+
+    def quantised(self) -> Self:
+        """With 8-bit weights again. Rows keep their scale unless they have outgrown it."""
+        growth = jnp.maximum(jnp.abs(self.codes.astype(jnp.float32)).max(axis=-1) / 127, 1)
+        codes = jnp.round(self.codes / growth[..., None]).astype(jnp.int8)
+        return replace(self, codes=codes, scale=self.scale * growth)
 
     def coordinates(self, inputs: Float[Array, " inputs"]) -> Float[Array, " rank"]:
         return mix(inputs, self.codes.T) * self.scale + self.bias

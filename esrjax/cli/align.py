@@ -43,7 +43,6 @@ def align(
     """Find landmarks. Prints a line for each object: image, box, points and confidence."""
     from esrjax.data.formats import FILE_FORMATS, output_format
     from esrjax.data.images import images_in
-    from esrjax.geometry.schemes import face_scheme
     from esrjax.inference.labelling import Filling, as_dataset
     from esrjax.inference.photos import align_photos, boxes_for
     from esrjax.reporting.picture_files import PictureFiles
@@ -53,12 +52,14 @@ def align(
     listings = [p for p in paths if p.suffix.lower() in FILE_FORMATS and not p.is_dir()]
     if sum(map(bool, (box, boxes, listings))) > 1 or (listings and len(paths) > 1):
         raise InputError("give one of --box, --boxes and an annotation file, and that file alone.")
-    if crops and not face_scheme(loaded.mean_shape):
+    if crops and not loaded.scheme.is_face:
         raise InputError("--crops needs a model of the 68 landmarks of a face.")
     if listings:
         data = common.open_data(listings[0], category, y_up, loaded)
         # With no file to write and no gap to fill, only the predictions can be wanted.
-        filling = Filling(loaded, data, anew=replace or (not out and bool(data.known.all())))
+        complete = bool(data.known.all())
+        anew, show_all = replace or (complete and not out), complete and bool(draw or crops)
+        filling = Filling(loaded, data, anew=anew, show_all=show_all)
         (photos, given), sources = filling.to_predict(), data.paths
     else:
         photos = sources = images_in(paths)

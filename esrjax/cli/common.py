@@ -115,10 +115,12 @@ def report_to_stderr() -> Iterator[None]:
     logger, handler = logging.getLogger("esrjax"), _Say()
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)
+    logger.propagate = False  # orbax gives the root logger a handler, which would repeat each line.
     try:
         yield
     finally:
         logger.removeHandler(handler)
+        logger.propagate = True
 
 
 def start_jax() -> None:

@@ -14,7 +14,7 @@ from esrjax.cli import common
 from esrjax.cli.common import DataPath, Force, Seed, dataset_files, say, start_jax
 
 if TYPE_CHECKING:
-    from esrjax.training.run import Progress
+    from esrjax.training.progress import Progress
 
 
 def train(
@@ -59,10 +59,10 @@ def train(
     start_jax()
     import jax
 
-    from esrjax.training.trainer import save_trained
+    from esrjax.training.failure import save_trained
 
     options = {"leaves": leaves, "mirror": mirror, "validation": validation}
-    changes = {name: value for name, value in options.items() if value is not None}
+    changes: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     changes |= dict(map(_setting, settings or []))
     config = esrjax.Config.preset(preset).replace(**changes).checked()
     if base and (preset != "default" or changes.keys() - {"stages", "validation"}):
@@ -73,7 +73,12 @@ def train(
     dataset = common.open_data(data, category, y_up, start)
     check_output(out, force=force, inputs=dataset_files(data, dataset))
     with _progress() as on_stage:
-        shared = {"key": jax.random.key(seed), "boxes": boxes, "terms": terms, "on_stage": on_stage}
+        shared: dict[str, Any] = {
+            "key": jax.random.key(seed),
+            "boxes": boxes,
+            "terms": terms,
+            "on_stage": on_stage,
+        }
         if start:
             model = esrjax.fine_tune(start, dataset, **changes, **shared)
             save_trained(model, out)

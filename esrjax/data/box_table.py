@@ -5,7 +5,7 @@ from pathlib import Path
 
 from esrjax._base.errors import InputError, blaming
 from esrjax.data.paths import ImageFinder
-from esrjax.data.text import Table, as_text_cell, from_text_cell, read_table, table_bytes, written
+from esrjax.data.text import Sheet, as_text_cell, from_text_cell, read_table, table_bytes, written
 from esrjax.geometry.boxes import Box, as_box
 
 IMAGE_COLUMNS = (
@@ -24,17 +24,17 @@ _CORNERS = (_LEFT, _TOP, ("right", "xmax"), ("bottom", "ymax"))
 _CORNER_AND_SIZE = (_LEFT, _TOP, ("width", "w"), ("height", "h"))
 
 
-def _columns(table: Table, layout: tuple[tuple[str, ...], ...]) -> list[int]:
+def _columns(table: Sheet, layout: tuple[tuple[str, ...], ...]) -> list[int]:
     found = [column for names in layout if (column := table.column(*names)) is not None]
     return found if len(found) == len(layout) else []
 
 
-def box_columns(table: Table) -> list[int]:
+def box_columns(table: Sheet) -> list[int]:
     """The four columns of a box, or none."""
     return _columns(table, _CORNERS) or _columns(table, _CORNER_AND_SIZE)
 
 
-def boxes_of(table: Table) -> list[Box]:
+def boxes_of(table: Sheet) -> list[Box]:
     """Each row's box, from columns that are named as corners or as a corner and a size."""
     corners = _columns(table, _CORNERS)
     values = table.numbers(box_columns(table))
@@ -45,7 +45,7 @@ def boxes_of(table: Table) -> list[Box]:
     return boxes
 
 
-def _table_of_boxes(path: Path) -> Table:
+def _table_of_boxes(path: Path) -> Sheet:
     return read_table(
         path,
         lambda table: bool(box_columns(table)) and table.column(*IMAGE_COLUMNS) is not None,
@@ -82,6 +82,6 @@ def updated_box_table(path: Path, boxes: Sequence[tuple[Path, Box]]) -> bytes:
     return table_bytes([header, *rows])
 
 
-def image_names(table: Table) -> list[str]:
+def image_names(table: Sheet) -> list[str]:
     column = table.column(*IMAGE_COLUMNS) or 0
     return [from_text_cell(row[column]) for _, row in table.rows]

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from esrjax._base.errors import InputError, blaming
 from esrjax._base.threads import ordered_map
-from esrjax.data.images import ImageLike, load
+from esrjax.data.images import ImageLike, as_image
 from esrjax.geometry.boxes import BoxLike, as_box
 
 T = TypeVar("T")
@@ -122,10 +122,10 @@ class Dataset:
 
         def visit(indices: list[int]) -> Iterator[tuple[int, T]]:
             source = self.images[indices[0]]
-            pixels = load(source) if isinstance(source, Path) else None
+            pixels = as_image(source) if isinstance(source, Path) else None
             for index in indices:
                 with blaming(self.names[index]):
-                    yield index, function(index, load(source) if pixels is None else pixels)
+                    yield index, function(index, as_image(source) if pixels is None else pixels)
 
         visited = ordered_map(lambda indices: list(visit(indices)), self.records_by_photo)
         results = dict(pair for pairs in visited for pair in pairs)

@@ -79,7 +79,7 @@ def image_size(path: Path) -> tuple[int, int]:
     return width, height
 
 
-def load(image: ImageLike) -> np.ndarray:
+def as_image(image: ImageLike) -> np.ndarray:
     """A file or an array as uint8 of shape (H, W), (H, W, 3) or (H, W, 4)."""
     if isinstance(image, str | Path):
         return read_image(image)
@@ -112,7 +112,7 @@ def as_uint8(image: np.ndarray) -> np.ndarray:
 
 
 def grey(image: np.ndarray) -> np.ndarray:
-    """The brightness of an image from `load`."""
+    """The brightness of an image from `as_image`."""
     return image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
 
 
@@ -120,7 +120,7 @@ def rgb(image: ImageLike) -> np.ndarray:
     """A fresh RGB copy of a file or an array."""
     if isinstance(image, str | Path):
         return read_image(image, colour=True)
-    image = load(image)
+    image = as_image(image)
     return np.dstack([image] * 3) if image.ndim == 2 else image[..., :3].copy()
 
 

@@ -74,7 +74,7 @@ def read_points(lines: Sequence[tuple[int, str]]) -> np.ndarray:
     for number, cells in rows:
         if len(cells) != 2:
             raise InputError(f"line {number} should be a point, x and y: {' '.join(cells)[:60]!r}.")
-    return mark_missing(np.reshape(Table(["x", "y"], rows).numbers([0, 1]), (-1, 2)))
+    return mark_missing(np.reshape(Sheet(["x", "y"], rows).numbers([0, 1]), (-1, 2)))
 
 
 def mark_missing(points: np.ndarray) -> np.ndarray:
@@ -102,7 +102,7 @@ def written(value: float, missing: str = "NA") -> str:
 
 
 @dataclass(frozen=True)
-class Table:
+class Sheet:
     """A header, and the rows under it with their line numbers. Cells are stripped."""
 
     header: list[str]
@@ -133,15 +133,15 @@ def column_key(name: str) -> str:
     return re.sub(r"[\W_]", "", name.lower())
 
 
-def read_table(path: Path, is_header: Callable[[Table], bool], expected: str) -> Table:
+def read_table(path: Path, is_header: Callable[[Sheet], bool], expected: str) -> Sheet:
     """Find the header under any title lines, and with it the separator."""
     lines = io.StringIO(read_text(path), newline="").readlines()
     try:
         for first, line in enumerate(lines[:_TITLE_LINES]):
             for separator in ",;\t|":
                 header = [cell.strip() for cell in next(_records([line], separator), [])]
-                if is_header(Table(header, [])):
-                    return Table(header, _rows(lines, first + 1, separator, header))
+                if is_header(Sheet(header, [])):
+                    return Sheet(header, _rows(lines, first + 1, separator, header))
     except csv.Error as error:
         raise InputError(f"not a readable table: {error}.") from None
     raise InputError(f"found no header row with {expected}.")

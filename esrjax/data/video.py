@@ -17,7 +17,7 @@ logger = logging.getLogger(__name__)
 
 _CODECS = {".mp4": "mp4v", ".mov": "mp4v", ".mkv": "mp4v", ".avi": "MJPG"}
 _MATROSKA_LENGTH = re.compile(rb"\x1a\x45\xdf\xa3.*?\x18\x53\x80\x67\x01(.{7})", re.DOTALL)
-_STREAMS = (".ts", ".mts", ".m2ts", ".mpg", ".mpeg")  # These state no length of their own.
+_COUNT_THEIR_FRAMES = (".avi", ".mp4", ".m4v", ".mov", ".3gp")
 _SLACK_FRAMES = 2.5
 
 
@@ -57,7 +57,7 @@ def _is_whole(path: Path, declared: float) -> bool:
     with path.open("rb") as file:
         if segment := _MATROSKA_LENGTH.match(file.read(128)):
             return segment.end() + int.from_bytes(segment[1]) <= path.stat().st_size
-    return path.suffix.lower() in _STREAMS or _stored_frames(path) >= declared
+    return path.suffix.lower() not in _COUNT_THEIR_FRAMES or _stored_frames(path) >= declared
 
 
 def _stored_frames(path: Path) -> int:

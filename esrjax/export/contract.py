@@ -46,7 +46,7 @@ def metadata(model: Model) -> dict[str, Any]:
             "recipe": _RECIPE,
         },
         "mean_points": np.asarray(framing.to_pixels(model.mean_shape), float).round(3).tolist(),
-        "landmark_names": origin.landmark_names,
+        "landmark_names": list(model.scheme.names),
         "history": origin.history,
         "terms": origin.terms,
     }

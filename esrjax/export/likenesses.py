@@ -5,12 +5,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from esrjax._base.compilation import compile_for_crops
-from esrjax.cascade.confidence import clues
+from esrjax._base.compilation import compile_for
 from esrjax.cascade.model import Model
-from esrjax.cascade.prediction import look_at, run_stages
+from esrjax.cascade.prediction import fit_from
 from esrjax.data.specimen import PORTRAIT_BOX, portrait
-from esrjax.geometry.schemes import face_scheme
+from esrjax.features.probes import FeatureMap
 from esrjax.inference.alignment import crop
 
 _MOST_STROKES = 6000
@@ -19,7 +18,7 @@ _CONVINCED = 2.0  # Of both logistic scores.
 
 def likenesses(model: Model, count: int, rng: np.random.Generator) -> np.ndarray:
     """Copies, each with its own faint noise, of a real face or of a painting of another object."""
-    if face_scheme(np.asarray(model.mean_shape)):
+    if model.scheme.is_face:
         pixels = crop(model, portrait(), PORTRAIT_BOX).pixels
     else:
         pixels = _painted(model, rng)
@@ -27,13 +26,15 @@ def likenesses(model: Model, count: int, rng: np.random.Generator) -> np.ndarray
 
 
 def _conviction(model: Model, pixels: Array) -> Array:
-    _, evidence = run_stages(model, look_at(model, pixels), model.mean_shape)
-    return jnp.minimum(model.confidence.scores(*clues(evidence)), _CONVINCED).sum()
+    _, scores = fit_from(
+        model, FeatureMap.of(pixels, model.framing, model.channels), model.mean_shape
+    )
+    return jnp.minimum(scores, _CONVINCED).sum()
 
 
 def _painted(model: Model, rng: np.random.Generator) -> np.ndarray:
     """Keep each random stroke near the landmarks that makes the model surer of its object."""
-    framing, conviction = model.framing, compile_for_crops(_conviction)
+    framing, conviction = model.framing, compile_for("crops", _conviction)
     places = framing.to_pixels(np.asarray(model.mean_shape))
     canvas, best = rng.integers(120, 136, (framing.height, framing.width), np.uint8), -np.inf
     for _ in range(_MOST_STROKES):

@@ -1,101 +1,68 @@
-"""The images that probes read: the grey crop itself, or its oriented gradients at several blurs.
+"""Feature extractors, which turn a crop into the planes that probes read."""
 
-The planes are laid end to end in one vector, where a neighbour is a fixed distance away. Every
-stencil is then one long loop, which takes half the time of a loop over short rows. A border of
-zeros keeps rows and planes from bleeding into each other.
-"""
-
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
 
-import jax
 import jax.numpy as jnp
-import numpy as np
-from jaxtyping import Array, Float, UInt8
+from jaxtyping import Array, Float, Int, UInt8
 
-DIRECTIONS = 8
-PLANES = DIRECTIONS + 1
-_ANGLES = (2 * np.pi * np.arange(DIRECTIONS, dtype=np.float32) / DIRECTIONS)[:, None]
-_FLAT_GRADIENT = 0.04  # Contrast normalisation must not blow noise up into edges.
-_GAIN = 160.0
-_BORDER = 2
+from compress import take
+from esrjax._base.errors import InputError
+from esrjax.geometry.similarity import Pose
 
-# XLA would otherwise compute a stencil's input again for each of its taps.
-_keep = jax.lax.optimization_barrier
+Crop = UInt8[Array, "height width"]
+Planes = UInt8[Array, "channels rows columns"]
+
+MOST_CHANNELS = 256
+
+
+class Channels(ABC):
+    """A feature extractor. It is a static part of a model, so it must be hashable.
+
+    A subclass gives `__call__`, and may change how probes choose and read its planes.
+    """
+
+    @abstractmethod
+    def __call__(self, pixels: Crop) -> Planes:
+        """Planes that cover the crop, at its own resolution or a coarser one."""
+
+    def choose(
+        self, count: int, progress: Float[Array, ""], uniform: Float[Array, " probes"]
+    ) -> Int[Array, " probes"]:
+        """Each probe's plane, out of `count`, at a stage whose `progress` is from 0 to 1."""
+        return jnp.floor(uniform * count).astype(jnp.int32)
+
+    def read(
+        self,
+        planes: Planes,
+        channel: Int[Array, " probes"],
+        place: Int[Array, " probes"],
+        pose: Pose,
+    ) -> Float[Array, " probes"]:
+        """The values at flat `place`s in the planes, for a shape with this `pose`."""
+        return take(planes.ravel(), channel * planes[0].size + place).astype(jnp.float32)
 
 
 @dataclass(frozen=True)
-class Channels:
-    """With `blurs=0`, the paper's grey pixels. Otherwise gradient channels at half size.
+class Pixels(Channels):
+    """The paper's features: the grey crop itself."""
 
-    Channel `9 * blur + plane` is the gradient along `plane * 45°`, or grey for plane 8. Each blur
-    is about twice as wide as the one before. A stored model may read grey, but training leaves it
-    out, as it only makes a fit depend on the light.
-    """
-
-    blurs: int
-
-    @property
-    def count(self) -> int:
-        return max(1, PLANES * self.blurs)
-
-    @property
-    def stride(self) -> int:
-        """Crop pixels to a channel pixel. Crop and channels cover the same area."""
-        return 2 if self.blurs else 1
-
-    def __call__(self, pixels: UInt8[Array, "height width"]) -> UInt8[Array, "count rows columns"]:
-        if not self.blurs:
-            return pixels[None]
-        rows, columns = pixels.shape[0] // 2, pixels.shape[1] // 2
-        gradients, grey = _pooled_gradients(pixels)
-        contrast = _blurred([reduce(jnp.add, gradients)], columns, 2)[-1]
-        gradients = _keep(gradients * _keep(_GAIN / (contrast + _FLAT_GRADIENT))[None])
-        levels = _blurred([gradients.ravel(), grey], columns, self.blurs)
-        # By way of int32, an exported cast is spared its search for NaN.
-        levels = _keep([jnp.clip(x, 0, 255).astype(jnp.int32).astype(jnp.uint8) for x in levels])
-        return _keep(jnp.concatenate(levels)).reshape(self.count, rows, columns)
+    def __call__(self, pixels: Crop) -> Planes:
+        return pixels[None]
 
 
-def _pooled_gradients(
-    pixels: UInt8[Array, "height width"],
-) -> tuple[Float[Array, "8 area"], Float[Array, " area"]]:
-    """Each direction's share of the gradient, and the brightness, averaged over 2 × 2 pixels."""
-    rows, columns = pixels.shape[0] // 2, pixels.shape[1] // 2
-    inside = jnp.pad(jnp.full((rows - 2 * _BORDER, columns - 2 * _BORDER), 0.25, "f4"), _BORDER)
-    inside = _keep(inside).ravel()
-    brightness = _keep(jnp.sqrt(pixels.astype(jnp.float32) / 255))
-    phases = _keep([brightness[y::2, x::2] for y in (0, 1) for x in (0, 1)])
-    phases = _between_zeros([phase.ravel() for phase in phases], columns)
+@dataclass(frozen=True)
+class FunctionChannels(Channels):
+    """A plain function of a crop, as a feature extractor."""
 
-    def at(y: int, x: int) -> Array:
-        start = (2 * (y % 2) + x % 2) * rows * columns + (1 + y // 2) * columns + x // 2
-        return phases[start : start + rows * columns]
+    function: Callable[[Crop], Planes]
 
-    def shares(y: int, x: int) -> Array:
-        dx, dy = _keep((at(y, x + 1) - at(y, x - 1), at(y + 1, x) - at(y - 1, x)))
-        weight = _keep(inside / (dx * dx + dy * dy + 1e-9))
-        along = jnp.maximum(np.cos(_ANGLES) * dx[None] + np.sin(_ANGLES) * dy[None], 0)
-        return along * along * along * weight[None]  # The magnitude times the cubed cosine.
-
-    grey = (at(0, 0) + at(0, 1) + at(1, 0) + at(1, 1)) * inside * 255
-    return _keep((shares(0, 0) + shares(0, 1) + shares(1, 0) + shares(1, 1), grey))
-
-
-def _between_zeros(parts: list[Array], zeros: int) -> Array:
-    # With nothing fused into it, a concatenation is a plain copy.
-    blank = jnp.zeros(zeros, jnp.float32)
-    return _keep(jnp.concatenate(_keep([blank, *parts, blank])))
-
-
-def _blurred(parts: list[Array], columns: int, blurs: int) -> list[Array]:
-    """Repeated [1 2 1] blurs along both axes, with the taps 1, 2, 4, … pixels apart."""
-    size, spare = sum(map(len, parts)), (2**blurs - 1) * (columns + 1)
-    planes, levels = _between_zeros(parts, spare), []
-    for level in range(blurs):
-        for gap in (2**level, 2**level * columns):
-            middle = planes[gap:-gap]
-            planes = _keep(planes[: -2 * gap] + middle + middle + planes[2 * gap :])
-            spare -= gap
-        levels.append(planes[spare : spare + size] * 16.0 ** -(level + 1))
-    return levels
+    def __call__(self, pixels: Crop) -> Planes:
+        planes = self.function(pixels)
+        if planes.ndim != 3 or planes.dtype != jnp.uint8 or len(planes) > MOST_CHANNELS:
+            raise InputError(
+                f"channels are uint8 of shape (up to {MOST_CHANNELS}, rows, columns), not "
+                f"{planes.dtype} of {planes.shape}. Scale them to use the range from 0 to 255."
+            )
+        return planes

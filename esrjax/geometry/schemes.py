@@ -1,21 +1,36 @@
-"""Known ways of numbering the landmarks of a face."""
+"""What a model's landmarks are: their names, their mirror images, and a face's parts."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from esrjax.geometry.symmetry import asymmetry
 
 
 @dataclass(frozen=True)
 class Scheme:
-    """Where the eyes are, left in the image first, and each landmark's mirror image."""
+    """Recorded once, when a model is trained.
 
-    eyes: tuple[slice, slice]
-    outer_corners: tuple[int, int]
-    mouth: slice
-    mirror: tuple[int, ...]
+    Attributes:
+        names: Each landmark's name, or none at all.
+        mirror: The landmark that each becomes in a mirror, or none if the object has no symmetry.
+        eyes: For a face, the landmarks of each eye, left in the image first. An eye's first
+            landmark is its left corner, and the one half way round its right.
+    """
+
+    names: tuple[str, ...] = ()
+    mirror: tuple[int, ...] = ()
+    eyes: tuple[tuple[int, ...], ...] = ()
+
+    @property
+    def is_face(self) -> bool:
+        return bool(self.eyes)
+
+    @property
+    def outer_corners(self) -> tuple[int, int]:
+        left, right = self.eyes
+        return left[0], right[len(right) // 2]
 
 
 def _reversed_runs(*runs: tuple[int, int]) -> tuple[int, ...]:
@@ -23,9 +38,7 @@ def _reversed_runs(*runs: tuple[int, int]) -> tuple[int, ...]:
 
 
 IBUG_68 = Scheme(
-    eyes=(slice(36, 42), slice(42, 48)),
-    outer_corners=(36, 45),
-    mouth=slice(48, 68),
+    eyes=(tuple(range(36, 42)), tuple(range(42, 48))),
     mirror=(
         *_reversed_runs((16, 0), (26, 17)),  # Jaw and brows.
         *(27, 28, 29, 30, 35, 34, 33, 32, 31),  # Nose.
@@ -38,9 +51,7 @@ IBUG_68 = Scheme(
 _MOST_ASYMMETRY = 0.4
 
 
-def face_scheme(shape: ArrayLike) -> Scheme | None:
-    """The scheme that a typical shape follows, if any: not every 68 points are a face."""
-    shape = np.asarray(shape)
-    if len(shape) == len(IBUG_68.mirror) and asymmetry(shape, IBUG_68.mirror) < _MOST_ASYMMETRY:
-        return IBUG_68
-    return None
+def guess_scheme(shape: np.ndarray, names: Sequence[str] = ()) -> Scheme:
+    """The scheme that a typical shape follows. Not every 68 points are a face."""
+    is_face = len(shape) == 68 and asymmetry(shape, IBUG_68.mirror) < _MOST_ASYMMETRY
+    return replace(IBUG_68 if is_face else Scheme(), names=tuple(names))

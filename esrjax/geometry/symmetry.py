@@ -4,33 +4,30 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from esrjax.geometry.similarity import centred, fit_pose, placed, turn
+
 _MOST_ASYMMETRY = 0.15
 
 
-def _as_complex(shape: np.ndarray) -> np.ndarray:
-    points = shape[:, 0] + 1j * shape[:, 1]
-    return points - points.mean()
-
-
 def asymmetry(shape: np.ndarray, mirror: Sequence[int] | np.ndarray) -> float:
-    """The distance from a shape to its relabelled mirror image, best turned, over its size."""
-    points = _as_complex(shape)
-    reflected = -points.conj()[np.asarray(mirror)]
-    likeness = abs(np.vdot(reflected, points)) / (np.vdot(points, points).real + 1e-20)
-    return float(np.sqrt(max(1 - likeness**2, 0))) if points.any() else 0.0
+    """The distance from a shape to its relabelled mirror image, best fitted, over its size."""
+    shape = centred(shape)
+    misfit = np.linalg.norm(placed(mirrored(shape, mirror), shape) - shape)
+    return float(misfit / (np.linalg.norm(shape) + 1e-20))
 
 
-def infer_mirror(shape: np.ndarray) -> np.ndarray | None:
-    """Which landmark each becomes in a mirror, or None if the shape is not symmetric."""
+def infer_mirror(shape: np.ndarray) -> tuple[int, ...]:
+    """Which landmark each becomes in a mirror, or nothing if the shape is not symmetric."""
     from scipy.optimize import linear_sum_assignment
 
-    points = _as_complex(shape)
-    reflected = -points.conj()
+    shape = centred(shape)
+    reflected = shape * (-1, 1)
     for _ in range(5):  # The axis may lean a little.
-        _, mirror = linear_sum_assignment(np.abs(points[:, None] - reflected) ** 2)
-        reflected = reflected * np.exp(1j * np.angle(np.vdot(reflected[mirror], points)))
+        _, mirror = linear_sum_assignment(((shape[:, None] - reflected) ** 2).sum(axis=2))
+        pose = fit_pose(reflected[mirror], shape)
+        reflected = turn(reflected, pose / (np.linalg.norm(pose) + 1e-20))
     pairs_up = (mirror[mirror] == np.arange(len(shape))).all()
-    return mirror if pairs_up and asymmetry(shape, mirror) < _MOST_ASYMMETRY else None
+    return tuple(mirror.tolist()) if pairs_up and asymmetry(shape, mirror) < _MOST_ASYMMETRY else ()
 
 
 def mirrored(shapes: np.ndarray, mirror: Sequence[int] | np.ndarray) -> np.ndarray:

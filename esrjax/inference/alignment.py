@@ -6,25 +6,26 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from esrjax._base.compilation import in_chunks, over_crops
+from esrjax._base.compilation import compile_for_one_crop, in_chunks, near_at_hand, over_crops
 from esrjax._base.errors import InputError, blaming
 from esrjax._base.forking import refuse_in_forked_child
 from esrjax.cascade.model import Model
-from esrjax.cascade.prediction import predict
+from esrjax.cascade.prediction import predict, start_count
 from esrjax.data.crops import Crop, cut
-from esrjax.data.images import ImageLike, load
+from esrjax.data.images import ImageLike, as_image
 from esrjax.geometry.boxes import BoxLike, box_in
-from esrjax.inference.immediate import Immediate
 from esrjax.inference.locating import find_boxes
 
 _FEW = 4  # Crops that are aligned sooner than threads would start.
 _SMALL_IMAGE = 500_000
+_copies: WeakKeyDictionary[Model, Model] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +42,7 @@ class Alignment:
 
 def crop(model: Model, image: ImageLike, box: BoxLike) -> Crop:
     """The fixed-size grey crop that `predict` reads, and the way back to the image."""
-    pixels = load(image)
+    pixels = as_image(image)
     return cut(pixels, box_in(pixels, box), model.framing)
 
 
@@ -54,13 +55,13 @@ def align(
     did in training, and there must be just one object in it.
     """
     refuse_in_forked_child("aligning")
-    pixels = load(image)
+    pixels = as_image(image)
     if box is None:
         if len(boxes := find_boxes(model, pixels)) != 1:
             raise InputError(f"found {len(boxes)} faces. Pass a box, or use esrjax.align_all.")
         box = boxes[0]
     one = cut(pixels, box_in(pixels, box), model.framing)
-    row = _predictor()(model, one.pixels, starts)
+    row = _one_row(model, one.pixels, starts)
     points, confidence, spread = _in_image(row, complex(*one.corner), one.step, model.landmarks)
     return Alignment(points, float(confidence), spread)
 
@@ -98,7 +99,7 @@ def align_all(
     model: Model, image: ImageLike, *, smallest: float | None = None, starts: int | None = None
 ) -> tuple[Float[np.ndarray, "n 4"], Alignment]:
     """The box and the landmarks of every face in an image. `smallest` is `detect_faces`'s."""
-    pixels = load(image)
+    pixels = as_image(image)
     boxes = find_boxes(model, pixels, smallest)
     return boxes, align_batch(model, [pixels] * len(boxes), boxes, starts=starts)
 
@@ -123,10 +124,11 @@ def _align_each(
         return [one.pixels for one in crops]
 
     if count <= _FEW:
-        rows = np.array([_predictor()(model, pixels, starts) for pixels in pixels_of(range(count))])
+        rows = np.array([_one_row(model, pixels, starts) for pixels in pixels_of(range(count))])
     else:
         predictor, shape = _batch_predictor(), (count, model.framing.height, model.framing.width)
-        rows = in_chunks(lambda *chunk: predictor(model, *chunk, starts), pixels_of, shape)
+        bare, starts = model.bare(), start_count(model, starts)
+        rows = in_chunks(lambda *chunk: predictor(bare, *chunk, starts), pixels_of, shape)
     return Alignment(*_in_image(rows, corners, steps, model.landmarks))
 
 
@@ -147,9 +149,20 @@ def _row(model: Model, pixels: Array, starts: int | None) -> Array:
     )
 
 
+def at_hand(model: Model) -> Model:
+    """A bare copy for programs of one crop, which is kept for as long as the model is."""
+    if (copy := _copies.get(model)) is None:
+        copy = _copies[model] = near_at_hand(model.bare())
+    return copy
+
+
+def _one_row(model: Model, pixels: np.ndarray, starts: int | None) -> np.ndarray:
+    return np.asarray(_predictor()(at_hand(model), pixels, start_count(model, starts)))
+
+
 @cache
-def _predictor() -> Immediate:
-    return Immediate(_row)
+def _predictor() -> Any:
+    return compile_for_one_crop(_row, static_argnums=2)
 
 
 @cache

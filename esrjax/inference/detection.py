@@ -13,7 +13,7 @@ from jaxtyping import Float
 
 from esrjax._base.errors import InputError
 from esrjax._base.files import cache_folder, drafting
-from esrjax.data.images import ImageLike, grey, load
+from esrjax.data.images import ImageLike, as_image, grey
 
 _WINDOW = 72  # The smallest face that the detector sees, in pixels.
 _MOST_PIXELS = 100_000_000
@@ -41,7 +41,7 @@ def detect_faces(image: ImageLike, *, smallest: float | None = None) -> Float[np
     `smallest` is the width in pixels of the smallest face to look for; the time goes with its
     inverse square. It defaults to 32, or in a large photo to a fiftieth of the photo's size.
     """
-    pixels = grey(load(image))
+    pixels = grey(as_image(image))
     if smallest is None:
         smallest = max(32, math.sqrt(pixels.size) / 50)
     least = _WINDOW * math.sqrt(pixels.size / _MOST_PIXELS)

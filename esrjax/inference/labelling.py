@@ -4,18 +4,19 @@ import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from statistics import median
 
 import numpy as np
 
+from esrjax._base.arrays import known_mean
 from esrjax._base.errors import InputError
 from esrjax.cascade.model import Model
 from esrjax.data.dataset import Dataset
-from esrjax.data.images import load
+from esrjax.data.images import as_image
 from esrjax.data.text import flip_box, flip_y
 from esrjax.geometry.boxes import Box
-from esrjax.geometry.metrics import known_mean
 from esrjax.inference.alignment import align_batch
 from esrjax.inference.locating import find_boxes, in_order_of
 from esrjax.inference.photos import PhotoResult
@@ -31,7 +32,7 @@ def as_dataset(model: Model, results: Sequence[PhotoResult]) -> Dataset:
         [result.photo for result in results for _ in result.boxes],
         np.concatenate([result.alignment.points for result in results]),
         None if model.framing.boxes == "image" else np.concatenate([r.boxes for r in results]),
-        landmark_names=model.origin.landmark_names,
+        landmark_names=model.scheme.names,
         notes=[{"confidence": round(float(c), 4)} for r in results for c in r.alignment.confidence],
     )
 
@@ -39,10 +40,12 @@ def as_dataset(model: Model, results: Sequence[PhotoResult]) -> Dataset:
 class Filling:
     """An annotation file's records, as predictions fill them in. Labelled points stay.
 
-    With `anew`, every point is predicted.
+    With `anew`, every point is predicted. With `show_all`, complete records get a result too.
     """
 
-    def __init__(self, model: Model, data: Dataset, *, anew: bool = False) -> None:
+    def __init__(
+        self, model: Model, data: Dataset, *, anew: bool = False, show_all: bool = False
+    ) -> None:
         self._model, self._data = model, in_order_of(model, data) if data.landmarks else data
         self._points = np.full((len(data), model.landmarks, 2), np.nan)
         self._notes, self._anew = list(data.notes), anew
@@ -50,7 +53,7 @@ class Filling:
             self._points[:] = self._data.points
         self._open: dict[Path, list[int]] = {}
         for index, (photo, points) in enumerate(zip(data.paths, self._points)):
-            if anew or np.isnan(points).any():
+            if anew or show_all or np.isnan(points).any():
                 self._open.setdefault(photo, []).append(index)
         if data.known.any() and not anew:
             logger.info(
@@ -80,15 +83,17 @@ class Filling:
                 "%s shows %d faces, so it is left as it was.", result.photo, len(found.points)
             )
             return result
-        points = self._points[indices]
-        self._points[indices] = np.where(self._anew | np.isnan(points), found.points, points)
-        for index, confidence in zip(indices, found.confidence):
+        predicted = self._anew | np.isnan(self._points[indices])
+        self._points[indices] = np.where(predicted, found.points, self._points[indices])
+        for index, confidence in compress(
+            zip(indices, found.confidence), predicted.any(axis=(1, 2))
+        ):
             self._notes[index] = {**self._notes[index], "confidence": round(float(confidence), 4)}
         return replace(result, alignment=replace(found, points=self._points[indices]))
 
     def dataset(self) -> Dataset:
         """The records in their order, and with their notes."""
-        names = self._data.landmark_names or tuple(self._model.origin.landmark_names)
+        names = self._data.landmark_names or self._model.scheme.names
         return replace(
             self._data, points=self._points, notes=tuple(self._notes), landmark_names=names
         )
@@ -101,7 +106,7 @@ def seems_upside_down_to(model: Model, data: Dataset) -> bool:
     for index in labelled[:_COMPARED]:
         with suppress(InputError):  # Whoever needs the image will report it.
             record = in_order_of(model, data[index])
-            image, points = load(record.images[0]), record.points[0]
+            image, points = as_image(record.images[0]), record.points[0]
             box = (
                 record.boxes[0]
                 if record.boxes is not None and model.framing.boxes != "image"

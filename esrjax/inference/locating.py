@@ -11,7 +11,6 @@ from esrjax.cascade.model import Model
 from esrjax.data.dataset import Dataset
 from esrjax.geometry.boxes import around, centres, moved, overlaps, sizes, whole
 from esrjax.geometry.framing import BoxSource
-from esrjax.geometry.schemes import face_scheme
 from esrjax.inference.detection import detect_faces
 
 logger = logging.getLogger(__name__)
@@ -24,7 +23,7 @@ def own_box_source(model: Model) -> BoxSource:
     """How a model finds its boxes, or an error if it must be given them."""
     if model.framing.boxes != "given":
         return model.framing.boxes
-    if face_scheme(np.asarray(model.mean_shape)):
+    if model.scheme.is_face:
         return "detector"
     raise InputError(
         "this model was trained from given boxes, so it needs them: pass a box in Python, "
@@ -41,7 +40,7 @@ def find_boxes(model: Model, image: np.ndarray, smallest: float | None = None) -
 
 def in_order_of(model: Model, data: Dataset) -> Dataset:
     """The data with the model's order of landmarks, or an error if it has other landmarks."""
-    ours, theirs = model.origin.landmark_names, list(data.landmark_names)
+    ours, theirs = model.scheme.names, data.landmark_names
     if data.landmarks != model.landmarks:
         raise InputError(
             f"the model has {model.landmarks} landmarks, but the data has {data.landmarks}."
@@ -52,9 +51,7 @@ def in_order_of(model: Model, data: Dataset) -> Dataset:
         raise InputError(
             f"the model's landmarks {listed(sorted({*ours} - {*theirs}))} are not in the data."
         )
-    return replace(
-        data, points=data.points[:, [*map(theirs.index, ours)]], landmark_names=tuple(ours)
-    )
+    return replace(data, points=data.points[:, [*map(theirs.index, ours)]], landmark_names=ours)
 
 
 def framed_for(model: Model, data: Dataset, source: BoxChoice | None = None) -> Dataset:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import jax
@@ -12,21 +11,12 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from compress import take, to_half
 from esrjax.cascade.ferns import Ferns
 from esrjax.learning.config import Config
-from esrjax.learning.samples import Population
-from esrjax.learning.selection import best_pair, difference_deviations, reciprocal
+from esrjax.learning.population import Population
+from esrjax.learning.selection import Pair, PerProbe
 
 # Takes one fern's leaves, and returns their codes and the leaves that those stand for.
 Coder = Callable[[Float[Array, "leaves rank"]], tuple[Any, Float[Array, "leaves rank"]]]
 _FAR_WEIGHT = 0.45  # What a fern keeps of the probes and landmarks outside its focus.
-
-
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
-class Pool:
-    """The probes' values over all samples, and the covariance that a whole stage reuses."""
-
-    values: Float[Array, "probes samples"]
-    covariance: Float[Array, "probes probes"]
 
 
 @jax.tree_util.register_dataclass
@@ -93,7 +83,7 @@ def fit_leaves(
 
 
 def _covariances(
-    pool: Pool,
+    values: Float[Array, "probes samples"],
     residuals: Float[Array, "samples rank"],
     projections: Float[Array, "rank targets"],
     population: Population,
@@ -102,7 +92,7 @@ def _covariances(
 
     def with_probes(columns: Array) -> Array:
         centred = population.only(columns - population.mean(columns)[None])
-        return population.total(pool.values @ jax.lax.optimization_barrier(centred))
+        return population.total(values @ jax.lax.optimization_barrier(centred))
 
     rank, targets = projections.shape
     if targets < rank:
@@ -111,10 +101,11 @@ def _covariances(
 
 
 def boost(
-    pool: Pool,
+    values: Float[Array, "probes samples"],
     targets: Float[Array, "samples rank"],
     basis: Float[Array, "rank coordinates"],
     draws: Draws,
+    choose: Callable[[PerProbe, PerProbe], Pair],
     population: Population,
     config: Config,
     code: Coder,
@@ -123,22 +114,16 @@ def boost(
 
     A fern's leaves are coded before the next is fitted, so that it corrects the coding error.
     """
-    choose = partial(
-        best_pair,
-        pair_gains=reciprocal(difference_deviations(pool.covariance)),
-        probe_gains=reciprocal(jnp.sqrt(jnp.diag(pool.covariance))),
-        shortlist=config.shortlist,
-    )
 
     def thresholds(pairs: Array, uniform: Array) -> Array:
         first, second = pairs
-        reach = population.largest(jnp.abs(take(pool.values, first) - take(pool.values, second)))
+        reach = population.largest(jnp.abs(take(values, first) - take(values, second)))
         return config.threshold_width * uniform * reach
 
     def fit_fern(residuals: Array, chosen: tuple[Array, Draws]) -> tuple[Array, tuple[Ferns, Any]]:
         pairs, drawn = chosen
         fern = Ferns(pairs.astype(jnp.uint16), to_half(thresholds(pairs, drawn.thresholds)))
-        reached = fern.leaves(pool.values)
+        reached = fern.leaves(values)
         leaves = fit_leaves(reached, residuals, population, config)
         codes, leaves = code((leaves @ basis * drawn.coordinate_weights[None]) @ basis.T)
         return residuals - take(leaves, reached), (fern, codes)
@@ -146,7 +131,7 @@ def boost(
     def fit_block(residuals: Array, drawn: Draws) -> tuple[Array, tuple[Ferns, Any]]:
         ferns, depth, _ = drawn.projections.shape
         projections = basis @ drawn.projections.reshape(ferns * depth, -1).T
-        with_targets = _covariances(pool, residuals, projections, population)
+        with_targets = _covariances(values, residuals, projections, population)
         preferences = jnp.repeat(drawn.probe_weights, depth, axis=0)
         pairs = jax.vmap(choose)(with_targets.T, preferences).reshape(ferns, depth, 2)
         return jax.lax.scan(fit_fern, residuals, (pairs.swapaxes(1, 2), drawn))

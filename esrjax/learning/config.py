@@ -5,10 +5,13 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, Literal, Self, get_args
 
 import jax
+from jax.core import Tracer
 from jax.tree import static
 
 from esrjax._base.errors import InputError, check_choice
+from esrjax.geometry.framing import Framing
 
+FACE_PIXELS = 96  # The most that the box of a face spans by default.
 Leaves = Literal["dense", "pca", "sparse"]
 
 
@@ -54,6 +57,9 @@ class Config:
         start_pull: How far a training start is drawn towards the mean shape.
         start_shift: Standard deviation of a start's shift and of its log scale.
         start_rotation: Standard deviation of a start's rotation, in radians.
+
+    >>> esrjax.Config.preset("fast", stages=3).ferns_per_stage
+    20
     """
 
     stages: int = static(default=10)
@@ -101,10 +107,17 @@ class Config:
     @classmethod
     def recorded(cls, settings: dict[str, Any]) -> Self:
         """The settings in a model's origin, to train further with."""
-        settings = dict(settings)
-        if settings.pop("thresholds", None) == "spread":  # Its width is in standard deviations.
-            del settings["threshold_width"]
         return cls().replace(**settings).checked()
+
+    def record(self) -> dict[str, Any]:
+        """The settings for a model's origin. Those that are being traced have no value to keep."""
+        return {name: v for name, v in vars(self.checked()).items() if not isinstance(v, Tracer)}
+
+    def adapted(self, framing: Framing) -> Self:
+        """Where the data chose a fine crop, the last probes keep to a few of its pixels."""
+        if self.box_pixels or not self.blurs or framing.box_pixels <= FACE_PIXELS:
+            return self
+        return self.replace(last_reach=self.last_reach * max(FACE_PIXELS / framing.box_pixels, 0.3))
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some settings changed."""
@@ -126,6 +139,8 @@ class Config:
             if name in _CHOICES:
                 check_choice(name, value, choices := _CHOICES[name])
                 plain[name] = choices[choices.index(value)]  # 0 equals False, but is not False.
+            elif isinstance(value, Tracer) and setting.type is float:
+                plain[name] = value.astype("float32")
             elif value is not None or type(None) not in get_args(setting.type):
                 plain[name] = _checked_number(name, value, whole=setting.type is not float)
         if self.sparsity > self.atoms:

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from compress import principal_axes
-from esrjax.learning.samples import Population
+from esrjax.learning.population import Population
 
 _NOISE = 0.3  # Of a coordinate's variance. Less would trust a covariance estimated from gaps.
 _ROUNDS = 16

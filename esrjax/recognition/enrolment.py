@@ -11,7 +11,7 @@ import numpy as np
 
 from esrjax._base.errors import InputError
 from esrjax.cascade.model import Model
-from esrjax.data.images import load
+from esrjax.data.images import as_image
 from esrjax.geometry.boxes import BoxLike
 from esrjax.recognition.background import background, unit
 from esrjax.recognition.portraits import describe, find_portraits
@@ -75,7 +75,7 @@ def typical_likeness(
 
     def lone_face(photo: Path) -> list[np.ndarray]:
         with suppress(InputError):  # Enrolling it will report that.
-            _, found = find_portraits(model, load(photo), box=box, cropped=cropped, strict=True)
+            _, found = find_portraits(model, as_image(photo), box=box, cropped=cropped, strict=True)
             return found if len(found) == 1 else []
         return []
 

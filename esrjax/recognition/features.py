@@ -8,10 +8,10 @@ from jaxtyping import Float
 from numpy.typing import ArrayLike
 
 from esrjax._base.errors import InputError
+from esrjax.features.gradients import DIRECTIONS, along_directions
 
 _SIDE = 48
 _CELLS = 12
-_DIRECTIONS = 8
 _SHARPNESS = 7  # The power of the cosine that shares a gradient among directions.
 _CONTRAST_REACH = 12.0
 _FLAT_GRADIENT = 0.03
@@ -47,7 +47,6 @@ def _tents(centres: np.ndarray, reach: float) -> np.ndarray:
 
 _NEARBY = _tents(np.arange(_SIDE), _CONTRAST_REACH)
 _POOL = _tents((np.arange(_CELLS) + 0.5) * _SIDE / _CELLS - 0.5, _SIDE / _CELLS)
-_ANGLES = (2 * np.pi * np.arange(_DIRECTIONS, dtype=np.float32) / _DIRECTIONS)[:, None, None, None]
 
 
 def _gradient_histograms(faces: np.ndarray) -> np.ndarray:
@@ -56,11 +55,11 @@ def _gradient_histograms(faces: np.ndarray) -> np.ndarray:
     brightness = faces.mean(axis=(1, 2), keepdims=True) + 1e-20
     dy, dx = np.gradient(np.log(np.maximum(faces, 0) / brightness + 1 / 16), axis=(1, 2))
     strength = np.hypot(dx, dy) + 1e-9
-    cosines = np.maximum((np.cos(_ANGLES) * dx + np.sin(_ANGLES) * dy) / strength, 0)
+    cosines = along_directions(dx, dy) / strength
     strength /= _NEARBY @ strength @ _NEARBY.T + _FLAT_GRADIENT
     cells = _POOL @ (cosines**_SHARPNESS * strength) @ _POOL.T
     # Folding evens out a turned head and light from one side.
-    mirrored = cells[_DIRECTIONS // 2 - np.arange(_DIRECTIONS), ..., ::-1]
+    mirrored = cells[DIRECTIONS // 2 - np.arange(DIRECTIONS), ..., ::-1]
     return np.sqrt(cells + mirrored)[..., : _CELLS // 2].swapaxes(0, 1)
 
 

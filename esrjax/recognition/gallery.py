@@ -14,9 +14,8 @@ import nmf
 from esrjax._base.errors import InputError, blaming
 from esrjax._base.files import PathLike
 from esrjax.cascade.model import Model
-from esrjax.data.images import ImageLike, fingerprint, load
+from esrjax.data.images import ImageLike, as_image, fingerprint
 from esrjax.geometry.boxes import Box, BoxLike
-from esrjax.geometry.schemes import face_scheme
 from esrjax.models.bundled import pretrained
 from esrjax.models.file import to_bytes
 from esrjax.recognition.background import DEFAULT_STRANGER_RATE
@@ -56,7 +55,7 @@ class Gallery:
     def __init__(self, path: PathLike, model: Model | None = None) -> None:
         self.path = Path(path)
         self.model = pretrained() if model is None else model
-        if not face_scheme(np.asarray(self.model.mean_shape)):
+        if not self.model.scheme.is_face:
             raise InputError("a gallery needs a model of the 68 landmarks of a face.")
         made_by = f"{FEATURES_VERSION} {nmf.Settings()}".encode() + to_bytes(self.model)
         self._recipe = hashlib.sha256(made_by).hexdigest()
@@ -113,7 +112,7 @@ class Gallery:
         if not 0 < stranger_rate < 1:
             raise InputError(f"the stranger rate lies between 0 and 1, not {stranger_rate}.")
         roster = self.roster()
-        boxes, portraits = find_portraits(self.model, load(image), box=box, cropped=cropped)
+        boxes, portraits = find_portraits(self.model, as_image(image), box=box, cropped=cropped)
         if not (portraits and roster.factors):
             return [Identification(tuple(box), None, 0.0, None) for box in boxes.tolist()]
         verdicts = roster.judge(describe(self.model, portraits), stranger_rate)
@@ -167,7 +166,7 @@ class Gallery:
         for index, image in enumerate(images):
             label = str(image) if isinstance(image, str | Path) else f"image {index}"
             try:
-                pixels = load(image)
+                pixels = as_image(image)
                 with blaming(label):
                     box = None if boxes is None else boxes[index]
                     _, found = find_portraits(

@@ -15,6 +15,7 @@ Likeness = Callable[[Sequence[Sequence[Path]]], float | None]
 
 _SEEM_ONE_PERSON = 0.93
 _SEEM_SEVERAL = 0.7
+_MANY_PEOPLE = 8
 _MOST_FIRST_PHOTO = 99  # A series that starts higher numbers people, not photos.
 
 # What cameras and people call a photo, rather than the person in it.
@@ -22,7 +23,10 @@ _COMMON_WORDS = re.compile(
     r"img|image|dsc[fn]?|pxl|mp|wa|photo|pic|picture|screenshot|whatsapp|at|scan|frame|face|copy"
     r"|selfie|portrait|front|left|right|\w"
 )
-_ROLES = re.compile(r"employee|staff|student|pupil|user|member|person|subject|patient|visitor|id")
+_ROLES = re.compile(
+    r"emp|employee|staff|worker|student|pupil|user|member|person|subject|participant|patient|guest"
+    r"|visitor|customer|id"
+)
 _COLLECTION = re.compile(
     r"people|persons|faces|photos|pictures|images|gallery|team|staff|known", re.I
 )
@@ -66,6 +70,11 @@ def people_of(
         singly_given = set(given)
         for name, own in people.items():
             _check_folder(name, own, singly_given)
+        if len(people) == 1 and _seem_several(photos, likeness):
+            raise InputError(
+                f"the photos in {_folder(photos[0]).name!r} seem to show several people. Pass "
+                "--names-from file-with-number if each file names one, or else --names-from folder."
+            )
     elif source == "file":
         for name, own in people.items():
             _check_series(name, own, likeness)
@@ -107,10 +116,12 @@ def _check_subfolders(top: Path, photos: list[Path], likeness: Likeness) -> None
     albums = _grouped(photos, _folder)
     if set(albums) == {top}:
         return
+    too_few_to_compare = len(albums) == 1 or len(photos) < min(2 * len(albums), _MANY_PEOPLE)
+    named_after_albums = all(set() < _words(_folder(p).name) <= _words(p.stem) for p in photos)
     if (
         any(folder.parent != top or _OCCASION.fullmatch(folder.name) for folder in albums)
         or all(set() < _words(top.name) <= _words(photo.stem) for photo in photos)
-        or (len(albums) == 1 and not _COLLECTION.search(top.name))
+        or (too_few_to_compare and not (_COLLECTION.search(top.name) or named_after_albums))
         or (likeness(list(albums.values())) or 0) > _SEEM_ONE_PERSON
     ):
         names = listed(str(folder.relative_to(top)) for folder in albums if folder != top)
@@ -143,17 +154,21 @@ def _check_folder(name: str, photos: list[Path], singly_given: set[Path]) -> Non
         )
 
 
+def _seem_several(photos: Sequence[Path], likeness: Likeness) -> bool:
+    alike = likeness([[photo] for photo in photos]) if len(photos) > 2 else None
+    return alike is not None and alike < _SEEM_SEVERAL
+
+
 def _check_series(name: str, photos: list[Path], likeness: Likeness) -> None:
     """A file's last number counts one person's photos, unless it may be part of the name."""
     numbers = [_name_and_number(photo)[1] for photo in photos]
     if not any(number is not None for number in numbers):
         return
     anonymous = name.replace(" ", "").isalpha() and all(map(_ROLES.fullmatch, _words(name)))
-    alike = likeness([[photo] for photo in photos]) if len(photos) > 2 else None
     if (
         anonymous
         or min(number or 0 for number in numbers) > _MOST_FIRST_PHOTO
-        or (alike is not None and alike < _SEEM_SEVERAL)
+        or _seem_several(photos, likeness)
     ):
         raise InputError(
             f"it is not clear whether the numbers in {listed(p.name for p in photos)} count photos "

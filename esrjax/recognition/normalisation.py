@@ -8,11 +8,14 @@ from numpy.typing import ArrayLike
 
 from esrjax._base.errors import InputError
 from esrjax.data.crops import resample
-from esrjax.data.images import ImageLike, load
+from esrjax.data.images import ImageLike, as_image
+from esrjax.geometry.metrics import pupils
 from esrjax.geometry.schemes import IBUG_68
+from esrjax.geometry.similarity import fit_pose, turn
 
 # The centres of the eyes and the mouth about the middle of a face, in face widths.
-_TEMPLATE = np.array([-0.21 - 0.17j, 0.21 - 0.17j, 0.29j])
+_TEMPLATE = np.array([(-0.21, -0.17), (0.21, -0.17), (0, 0.29)])
+_MOUTH = slice(48, 68)
 _INNER = slice(17, None)  # All but the jaw.
 _FRONTAL_WIDTH = 0.9
 _STIFFNESS = 0.3
@@ -28,13 +31,11 @@ def aligned_crop(
     shape = np.asarray(points, float)
     if shape.shape != (len(IBUG_68.mirror), 2) or not np.isfinite(shape).all():
         raise InputError(f"an aligned face needs 68 finite landmarks, not {shape.shape}.")
-    found = np.array(
-        [shape[part].mean(axis=0) @ (1, 1j) for part in (*IBUG_68.eyes, IBUG_68.mouth)]
-    )
-    wanted = (size - 1) * (0.5 + 0.5j) + _TEMPLATE * size / (1 + 2 * margin)
-    (turn, shift), *_ = np.linalg.lstsq(np.c_[wanted, np.ones(3)], found, rcond=None)
-    to_image = np.array([[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag]])
-    return resample(load(image), to_image, size, size)
+    found = np.array([*pupils(shape, IBUG_68), shape[_MOUTH].mean(axis=0)])
+    wanted = (size - 1) / 2 + _TEMPLATE * size / (1 + 2 * margin)
+    matrix = turn(np.eye(2), fit_pose(wanted, found)).T
+    to_image = np.c_[matrix, found.mean(axis=0) - matrix @ wanted.mean(axis=0)]
+    return resample(as_image(image), to_image, size, size)
 
 
 def frontal_faces(

@@ -11,6 +11,7 @@ from esrjax._base.files import PathLike
 from esrjax.cascade.model import Model
 from esrjax.data.dataset import Dataset
 from esrjax.data.formats import FILE_FORMATS, load_dataset
+from esrjax.features.gradients import Gradients
 from esrjax.models.file import TABLE_KINDS, load, to_bytes
 from esrjax.recognition.gallery import Gallery
 from esrjax.recognition.store import MAGIC
@@ -72,13 +73,13 @@ def _describe_model(model: Model) -> dict[str, Any]:
         leaves += f", {table.atoms.shape[-1]} of {table.dictionary.shape[1]} atoms"
     return {
         "landmarks": model.landmarks,
-        "landmark_names": origin.landmark_names,
+        "landmark_names": list(model.scheme.names),
         "stages": model.stage_count,
         "ferns_per_stage": model.ferns_per_stage,
         "depth": model.depth,
-        "probes": model.stages.probes.landmark.shape[1],
+        "probes": model.probes,
         "channels": f"gradients at {model.channels.blurs} blurs"
-        if model.channels.blurs
+        if isinstance(model.channels, Gradients)
         else "grey",
         "leaves": leaves,
         "starts": model.default_starts,

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
+from esrjax._base.arrays import known_mean
 from esrjax._base.errors import InputError, listed
 from esrjax.cascade.model import Model
 from esrjax.data.crops import Crop
@@ -16,11 +17,9 @@ from esrjax.geometry.boxes import follow_the_landmarks
 from esrjax.geometry.metrics import (
     Normaliser,
     area_under_curve,
-    known_mean,
     landmark_errors,
     usual_normaliser,
 )
-from esrjax.geometry.schemes import face_scheme
 from esrjax.inference.alignment import Alignment, align_crops, crop
 from esrjax.inference.locating import BoxChoice, framed_for, in_order_of
 
@@ -96,7 +95,7 @@ def evaluate(
     data = in_order_of(model, data)
     if not 0 < limit < np.inf:
         raise InputError(f"the failure limit must be a positive number, not {limit}.")
-    scheme = face_scheme(np.asarray(model.mean_shape))
+    scheme = model.scheme
     normaliser = normaliser or usual_normaliser(scheme)
     total = len(data)
     unit_boxes = np.tile([0.0, 0, 1, 1], (total, 1))

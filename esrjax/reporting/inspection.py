@@ -5,13 +5,14 @@ from collections import defaultdict
 import cv2
 import numpy as np
 
+from esrjax._base.arrays import known_mean
 from esrjax._base.errors import InputError, listed
 from esrjax._base.threads import ordered_map
 from esrjax.data.dataset import Dataset
-from esrjax.data.images import fingerprint, grey, load
+from esrjax.data.images import as_image, fingerprint, grey
 from esrjax.geometry.boxes import around, centres, sizes
-from esrjax.geometry.metrics import known_mean
-from esrjax.geometry.schemes import face_scheme
+from esrjax.geometry.schemes import guess_scheme
+from esrjax.geometry.similarity import fit_pose, normalised, turn
 from esrjax.geometry.symmetry import infer_mirror
 
 _FEWEST_TO_COMPARE = 5
@@ -27,7 +28,7 @@ def problems(data: Dataset) -> dict[str, list[str]]:
 
     def look(records: list[int]) -> tuple[tuple[int, ...], str] | InputError:
         try:
-            image = load(data.images[records[0]])
+            image = as_image(data.images[records[0]])
         except InputError as error:
             return error
         return image.shape[1::-1], fingerprint(image)
@@ -57,13 +58,12 @@ def problems(data: Dataset) -> dict[str, list[str]]:
 
 
 def _misfits(shapes: np.ndarray, typical: np.ndarray) -> np.ndarray:
-    """Each complex landmark's distance from `typical` once that is fitted to the known ones."""
+    """Each landmark's distance from `typical` once that is fitted to the known ones."""
     typical = np.where(np.isnan(shapes), np.nan, typical)
-    shapes, typical = (z - known_mean(z, axis=-1)[..., None] for z in (shapes, typical))
-    power = np.nansum(abs(typical) ** 2, axis=-1, keepdims=True) + 1e-20
-    pose = np.nansum(shapes * typical.conj(), axis=-1, keepdims=True) / power
-    size = np.sqrt(known_mean(abs(shapes) ** 2, axis=-1))[..., None] + 1e-20
-    return abs(shapes - pose * typical) / size
+    shapes, typical = (each - known_mean(each, axis=-2)[..., None, :] for each in (shapes, typical))
+    fitted = turn(typical, fit_pose(np.nan_to_num(typical), np.nan_to_num(shapes)))
+    size = np.sqrt(known_mean((shapes**2).sum(axis=-1), axis=-1))[..., None] + 1e-20
+    return np.linalg.norm(shapes - fitted, axis=-1) / size
 
 
 def _odd_shapes(data: Dataset) -> dict[str, list[str]]:
@@ -71,13 +71,9 @@ def _odd_shapes(data: Dataset) -> dict[str, list[str]]:
     records = np.flatnonzero(data.known.sum(axis=1) >= 3)
     if len(records) < _FEWEST_TO_COMPARE:
         return odd
-    shapes = data.points[records][:, data.known[records].any(axis=0)] @ (1, 1j)
-    shapes = shapes - known_mean(shapes, axis=1)[:, None]
-    shapes /= np.sqrt(known_mean(abs(shapes) ** 2, axis=1))[:, None] + 1e-20
+    shapes = normalised(data.points[records][:, data.known[records].any(axis=0)])
     typical = known_mean(shapes, axis=0)
-    as_points = np.c_[typical.real, typical.imag]
-    scheme = face_scheme(as_points)
-    mirror = np.array(scheme.mirror) if scheme else infer_mirror(as_points)
+    mirror = guess_scheme(typical).mirror or infer_mirror(typical)
     misfits = _misfits(shapes, typical)
     worst = np.log(np.nanmax(misfits, axis=1) + 1e-4)
     usual = np.median(worst)
@@ -90,12 +86,8 @@ def _odd_shapes(data: Dataset) -> dict[str, list[str]]:
         name, order = data.names[record], np.arange(len(shape))
         pair = np.argsort(np.nan_to_num(own))[-2:]
         order[pair] = pair[::-1]
-        if score > usual + np.log(2) and misfit(shape.conj()) < misfit(shape) / 2:
-            cause = (
-                "the object faces the other way"
-                if mirror is None
-                else "left and right are exchanged"
-            )
+        if score > usual + np.log(2) and misfit(shape * (1, -1)) < misfit(shape) / 2:
+            cause = "left and right are exchanged" if mirror else "the object faces the other way"
             odd["swapped"].append(f"{name}: {cause}")
         elif score > usual + np.log(2) and misfit(shape[order]) < misfit(shape) / 2:
             odd["swapped"].append(f"{name}: landmarks {min(pair)} and {max(pair)} are exchanged")
@@ -110,7 +102,7 @@ def seems_upside_down(data: Dataset) -> bool:
     ratios = []
     for index in labelled[:: max(1, len(labelled) // _SAMPLE)][:_SAMPLE]:
         try:
-            image = grey(load(data.images[index]))
+            image = grey(as_image(data.images[index]))
         except InputError:
             continue  # Whoever needs the image will report it.
         small = cv2.resize(image, (256, 256), interpolation=cv2.INTER_AREA).astype(np.float32)

@@ -46,14 +46,17 @@ def _recode_table(table: Table, coding: Coding, key: PRNGKeyArray) -> Table:
     return SparseTable.encode(values, sample_dictionary(rows, coding.size, key=key), coding.detail)
 
 
-@partial(jax.jit, static_argnames="coding")
 def recode(model: Model, coding: Coding, *, key: PRNGKeyArray) -> Model:
     """The model with other leaf tables. Its ferns, and so its confidence head, stay as they are."""
-    stages = model.stages
-    keys = jax.random.split(key, model.stage_count)
+    return replace(model, stages=_recode_stages(model.stages, coding, key))
+
+
+@partial(jax.jit, static_argnames="coding")
+def _recode_stages(stages: Stage, coding: Coding, key: PRNGKeyArray) -> Stage:
+    keys = jax.random.split(key, len(stages.probes.channel))
     leaves = jax.lax.map(lambda x: _recode_table(x[0], coding, x[1]), (stages.leaves, keys))
     linear = jax.tree.map(lambda array: array[:, : coding.linear_rank], stages.linear)
-    return replace(model, stages=replace(stages, leaves=leaves, linear=linear))
+    return replace(stages, leaves=leaves, linear=linear and linear.quantised())
 
 
 @jax.jit

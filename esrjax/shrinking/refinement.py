@@ -6,22 +6,18 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array
 
 from compress import DenseTable, PcaTable, SparseTable, Table, mix, pack, to_half, unpack
 from esrjax.cascade.model import Model
-from esrjax.cascade.stage import Stage, stacked
+from esrjax.cascade.stage import Stage
+from esrjax.learning import Examples, State
 from esrjax.learning.config import Config
-from esrjax.learning.regression import (
-    Shapes,
-    mix_errors,
-    move_all,
-    normalised_targets,
-    population_of,
-)
-from esrjax.learning.samples import Samples
-from esrjax.training.run import Run, feature_reader
+from esrjax.learning.regression import Observations, moved, normalised_targets
+from esrjax.learning.state import Shapes
+from esrjax.training.run import Run, steps_on
 
 _STEPS = 200
 _BATCH = 512
@@ -31,37 +27,36 @@ _BASIS_RATE = 1e-3
 _LABEL_SHARE = 0.3
 
 
-def refine(small: Model, original: Model, run: Run, *, key: PRNGKeyArray) -> Model:
+def refine(small: Model, original: Model, run: Run) -> Model:
     """Adjust each stage's codes and its basis or dictionary in turn, to lower the landmark error.
 
     The aim lies between the labels and where the `original` stage would put the landmarks. Each
     stage starts from what the refined ones before it left, and so mends their errors too.
     """
-    samples, shapes, config = run.samples, run.shapes, run.config
-    count, stages = small.stage_count, []
-    for index in range(count):
-        mixing_key, batch_key = jax.random.split(jax.random.fold_in(key, index))
+    state, steps, stages = run.state, steps_on(run.mesh), []
+    examples = replace(run.spread, axis_name=None)
+    for index in range(small.stage_count):
         stage = small.stage(index)
-        shapes = jax.jit(mix_errors)(samples, shapes, config, index / max(count - 1, 1), mixing_key)
-        features, poses = feature_reader(run.mesh)(samples, shapes, stage.probes)
+        state = replace(state, shapes=steps.prepare(state, run.spread, run.config)[1])
+        observations = steps.read(state, run.spread, stage.probes)
         stage, shapes = _refine_stage(
-            stage, original.stage(index), samples, shapes, features, poses, config, batch_key
+            stage, original.stage(index), state, examples, run.config, observations
         )
-        stages.append(jax.device_get(stage))
-    return replace(small, stages=jax.device_put(stacked(stages)))
+        state = replace(state, shapes=shapes, done=state.done + 1)
+        stages.append(stage)
+    return replace(small, stages=jax.device_put(jax.tree.map(lambda *a: np.stack(a), *stages)))
 
 
 @jax.jit
 def _refine_stage(
     stage: Stage,
     original: Stage,
-    samples: Samples,
-    shapes: Shapes,
-    features: Float[Array, "images starts features"],
-    poses: Float[Array, "images starts 2"],
+    state: State,
+    examples: Examples,
     config: Config,
-    key: PRNGKeyArray,
+    observations: Observations,
 ) -> tuple[Stage, Shapes]:
+    features, poses = observations
     features = features.reshape(-1, features.shape[-1])
 
     def respond(stage: Stage) -> tuple[Array, Array]:
@@ -69,8 +64,7 @@ def _refine_stage(
         return seen.leaves, seen.step
 
     leaves, aims = respond(original)
-    population = population_of(samples, shapes, None)
-    aims += _LABEL_SHARE * (normalised_targets(samples, shapes, poses, population, config) - aims)
+    aims += _LABEL_SHARE * (normalised_targets(state, examples, config, poses) - aims)
     if stage.linear is not None:
         aims -= jax.vmap(stage.linear)(features)
     parameters, top, sum_rows, to_table = _relaxed(stage.leaves)
@@ -88,8 +82,8 @@ def _refine_stage(
 
     optimiser = optax.adam(optax.cosine_decay_schedule(1.0, _STEPS))
 
-    def step(state: tuple[Any, Any], batch: Array) -> tuple[tuple[Any, Any], None]:
-        (codes, basis), moments = state
+    def step(carry: tuple[Any, Any], batch: Array) -> tuple[tuple[Any, Any], None]:
+        (codes, basis), moments = carry
         (to_codes, to_basis), moments = optimiser.update(
             jax.grad(landmark_error)((codes, basis), batch), moments
         )
@@ -98,10 +92,12 @@ def _refine_stage(
             moments,
         ), None
 
-    batches = jax.random.randint(key, (_STEPS, _BATCH), 0, len(features))
+    population = examples.population(poses.shape[1])
+    ranks = jax.random.randint(state.stage_key(4), (_STEPS, _BATCH), 0, population.counted.sum())
+    batches = population.order[ranks]
     ((codes, basis), _), _ = jax.lax.scan(step, (parameters, optimiser.init(parameters)), batches)
     stage = replace(stage, leaves=to_table(jnp.round(rounded(codes)), to_half(basis)))
-    return stage, move_all(shapes, respond(stage)[1], poses)
+    return stage, moved(state.shapes, respond(stage)[1], poses)
 
 
 def _relaxed(

@@ -50,10 +50,23 @@ def compress(
 ) -> tuple[Model, Report]:
     """A smaller model, and a report on it.
 
-    Either give the settings (`rank` and `bits` for `pca`, `atoms` and `sparsity` for `sparse`), or
-    a `max_size` in bytes to search them. With `data`, the search goes by measured error and the
-    result is refined; without, it goes by an estimate from the leaves. With neither settings nor
-    a size, the model loses at least a quarter of its size.
+    With neither settings nor a size, the model loses at least a quarter of its size.
+
+    Args:
+        model: A trained model, with any kind of leaves.
+        method: `pca` or `sparse`. By default the settings decide, or else the best that fits.
+        key: Decides the atoms of a dictionary, and the batches of refinement.
+        data: With labelled images, a search goes by measured error and the result is refined.
+            Without, it goes by an estimate from the leaves.
+        max_size: Search for the best settings within so many bytes.
+        rank: For `pca`, the components to keep.
+        bits: For `pca`, the bits of each code.
+        atoms: For `sparse`, the size of the dictionary.
+        sparsity: For `sparse`, the atoms in each leaf.
+
+    >>> small, report = esrjax.compress(esrjax.pretrained(), rank=16, bits=3, key=key)
+    >>> report.size_after < 0.7 * report.size_before
+    True
     """
     refuse_in_forked_child("compressing")
     size_before = len(to_bytes(model))
@@ -93,9 +106,9 @@ def compress(
         refined = trial.refined(small, key=key)
         errors = [trial.error(candidate) for candidate in (model, small, refined)]
         if errors[2] < errors[1]:
-            small, event = refined, f"{event}, and refined on {len(trial.training):,} records"
+            small, event = refined, f"{event}, and refined on {trial.split.summary}"
         errors[2] = min(errors[1:])
-    small = small.with_origin(model.origin.after(f"{event}."))
+    small = small.after(f"{event}.")
     return small, Report(coding, size_before, len(to_bytes(small)), *errors)
 
 

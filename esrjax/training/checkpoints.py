@@ -3,7 +3,9 @@
 import json
 import logging
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +15,11 @@ from jax.experimental import multihost_utils
 
 from esrjax._base.errors import InputError
 from esrjax._base.files import write_atomically
-from esrjax.cascade.stage import Stage, stacked
-from esrjax.learning.regression import Shapes
+from esrjax.features.gradients import Gradients
+from esrjax.learning import State
 from esrjax.training.cluster import is_leader
 
-VERSION = 1
+VERSION = 2
 _MARKER = "esrjax-checkpoint.json"
 _STEPS = "stages"
 
@@ -59,6 +61,7 @@ class Checkpoints:
         cure = "Run the command that made it, or delete it to start afresh."
         if marker.is_file():
             theirs = json.loads(marker.read_bytes())
+            theirs["version"] = max(theirs.get("version", 0), VERSION)
             if other := [name for name in identity if theirs.get(name) != identity[name]]:
                 raise InputError(
                     f"{self.folder} is of a run with other {' and '.join(other)}. {cure}"
@@ -76,22 +79,52 @@ class Checkpoints:
         """The number of stages that are saved."""
         return self._manager.latest_step() or 0
 
-    def save(self, stages: Sequence[Stage], shapes: Shapes) -> None:
-        state = {"shapes": shapes, "stages": jax.tree.leaves(stacked(stages))}
-        self._manager.save(len(stages), args=self._args.StandardSave(state))
+    def _stored(self) -> dict[str, Any]:
+        """The shapes and types of the arrays that are saved."""
+        with self._reading():
+            return self._manager.item_metadata(self.done).tree
 
-    def restore(self, stage: Stage, shapes: Shapes) -> tuple[list[Stage], Shapes]:
-        """The finished stages and the shapes after them. The arguments give their structure."""
-        done = self.done
-        arrays, structure = jax.tree.flatten(stage)
-        like = {"shapes": shapes, "stages": [np.empty((done, *a.shape), a.dtype) for a in arrays]}
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
         try:
-            state = self._manager.restore(done, args=self._args.StandardRestore(like))
+            yield
         except Exception as error:  # The storage layer raises many kinds, some of them bare.
             raise InputError(f"{self.folder} is damaged. Delete it to start afresh.") from error
-        return [jax.tree.unflatten(structure, parts) for parts in zip(*state["stages"])], state[
-            "shapes"
-        ]
+
+    @property
+    def rows(self) -> int | None:
+        """The rows of examples, padding included, that each process had."""
+        return self._stored()["shapes"].shape[0] // jax.process_count() if self.done else None
+
+    def save(self, state: State) -> None:
+        done = int(state.done)
+        stages = [np.asarray(room)[:done] for room in jax.tree.leaves(state.stages)]
+        saved = {
+            "shapes": state.shapes,
+            "stages": stages,
+            "grey": int(getattr(state.channels, "grey", 0)),
+        }
+        self._manager.save(done, args=self._args.StandardSave(saved))
+
+    def restore(self, fresh: State) -> State:
+        """The state that was saved, given the one that the same run begins with."""
+        done, stored = self.done, self._stored()
+        rooms, structure = jax.tree.flatten(jax.tree.map(np.array, fresh.stages))
+        shapes = jax.ShapeDtypeStruct(
+            stored["shapes"].shape, np.float32, sharding=fresh.shapes.sharding
+        )
+        with self._reading():
+            like = {"shapes": shapes, "stages": [room[:done] for room in rooms], "grey": 0}
+            like = {name: like[name] for name in stored}
+            saved = self._manager.restore(done, args=self._args.StandardRestore(like))
+            for room, array in zip(rooms, saved["stages"], strict=True):
+                room[:done] = array
+        stages = jax.tree.unflatten(structure, rooms)
+        # A run that was begun under version 1 goes on with that version's channels.
+        if saved.get("grey", True) and isinstance(fresh.channels, Gradients):
+            fresh = replace(fresh, channels=replace(fresh.channels, grey=True))
+        stages, count = jax.device_put((stages, np.int32(done)), fresh.done.sharding)
+        return replace(fresh, shapes=saved["shapes"], stages=stages, done=count)
 
     def remove(self) -> None:
         """Delete what this made, and the folder if that leaves it empty."""

@@ -1,11 +1,10 @@
 """Adapting a trained model to a small new set."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
@@ -16,19 +15,15 @@ from esrjax.cascade.model import Model
 from esrjax.cascade.stage import Stage
 from esrjax.data.dataset import Dataset
 from esrjax.inference.locating import BoxChoice, framed_for, in_order_of
+from esrjax.learning import Examples
 from esrjax.learning.config import Config
-from esrjax.learning.regression import Shapes, move_all
-from esrjax.training.preparation import Examples, labelled
-from esrjax.training.run import (
-    Progress,
-    Run,
-    feature_reader,
-    held_out_errors,
-    progress_of,
-    verdict_on,
-)
+from esrjax.learning.regression import Observations, moved
+from esrjax.learning.state import Shapes
+from esrjax.training.failure import judged
+from esrjax.training.preparation import labelled
+from esrjax.training.progress import Progress
+from esrjax.training.run import Run, steps_on, validation_error
 from esrjax.training.splitting import split_data
-from esrjax.training.trainer import assemble
 
 logger = logging.getLogger(__name__)
 
@@ -53,58 +48,90 @@ def fine_tune(
     terms: str = "",
     on_stage: Callable[[Progress], None] | None = None,
 ) -> Model:
-    """Add up to `stages` that mend what the model gets wrong on `data`, and keep its terms.
+    """Add stages that mend what a model gets wrong on new data.
 
-    Only as many are kept as clearly lower the error on the photos held out.
-    In a small set, each photo is held out in turn.
+    Only as many are kept as clearly lower the error on the photos held out. In a small set, each
+    photo is held out in turn.
+
+    Args:
+        model: The model to adapt. The result keeps its terms.
+        data: Two labelled photos or more.
+        key: Decides all that is random.
+        stages: The most stages to add.
+        validation: The share of the photos to hold out. With 0, every new stage is kept.
+        boxes: How to frame the objects. By default, as the model was trained.
+        terms: Further conditions of use.
+        on_stage: Is told of each finished stage.
+
+    >>> relabelled = esrjax.Dataset(data.images, data.points + 3, data.boxes)
+    >>> esrjax.fine_tune(model, relabelled[:20], key=key).stage_count > model.stage_count
+    True
     """
     refuse_in_forked_child("fine-tuning")
     config = _config_of(model).replace(stages=stages, validation=validation).checked()
     if jax.process_count() > 1:
         raise InputError("fine-tuning runs in one process.")
     data = framed_for(model, labelled(in_order_of(model, data)), boxes)
-    split = split_data(data, model.framing, config, key=key)
-    old = [model.stage(index) for index in range(model.stage_count)]
-
-    def after_the_old_stages(
-        training: Examples, held_out: Examples, size: tuple[int, ...] | None = None
-    ) -> Run:
-        run = Run.start(
-            training, held_out, model.framing, config, key, model, alone=True, size=size
-        )
-        shapes, read = run.shapes, feature_reader(run.mesh)
-        for stage in old:
-            shapes = _apply(stage, shapes, *read(run.samples, shapes, stage.probes))
-        return replace(run, shapes=shapes)
-
-    runs = [after_the_old_stages(split.training, split.held_out)]
-    if config.validation and len(split.held_out) < _ENOUGH_HELD_OUT:
-        runs += [after_the_old_stages(*fold, size=runs[0].size) for fold in split.folds(_FOLDS)]
-        if not len(held_out_errors(runs)):
+    split = split_data(data, model.framing, model.scheme, config, key=key)
+    variants = [split.examples]
+    if config.validation and split.examples.held_out.sum() < _ENOUGH_HELD_OUT:
+        variants += split.folds(_FOLDS)
+        if not any(examples.held_out.any() for examples in variants):
             raise InputError(
                 "one photo cannot show if fine-tuning helps. Label more, or set validation to 0."
             )
-    new, history = [], [runs]
-    logger.info("Before fine-tuning%s.", progress_of(runs, 0))
-    for learnt in zip(*(run.stages(key, first_progress=_FROM_PROGRESS) for run in runs)):
-        new.append(_like(learnt[0][0], old[0]))
-        history.append([run for _, run in learnt])
+
+    def progress(count: int) -> Progress:
+        return Progress.of(count, config.stages, validation_error(history[count]), model.scheme)
+
+    history = [[_after(model, examples, config, key) for examples in variants]]
+    logger.info("Before fine-tuning%s.", progress(0))
+    for learnt in zip(*(run.stages() for run in history[0])):
+        history.append([run for run, _ in learnt])
         if on_stage:
-            on_stage(progress_of(history[-1], len(new)))
-    count = _helpful([held_out_errors(runs) for runs in history])
-    best, verdict = progress_of(history[count], count), verdict_on(history[count])
+            on_stage(progress(len(history) - 1))
+    count = _helpful([np.concatenate([run.held_out_errors() for run in runs]) for runs in history])
     if not count:
         logger.warning(
             "No new stage clearly lowers the validation error, so the model is unchanged."
         )
         return model
-    origin = model.origin
     origin = replace(
-        origin,
-        terms=" ".join(filter(None, (origin.terms, terms))),
-        photos=" ".join(sorted({*origin.photos.split(), *split.photos.split()})),
-    ).after(f"Fine-tuned on {split.summary}{best}.")
-    return assemble(runs[0], old + new[:count], split, verdict, origin, key=key)
+        model.origin,
+        terms=" ".join(filter(None, (model.origin.terms, terms))),
+        photos=" ".join(sorted({*model.origin.photos.split(), *split.photos.split()})),
+    ).after(f"Fine-tuned on {split.summary}{progress(count)}.")
+    return _extended(replace(model, origin=origin), history[count])
+
+
+def _after(model: Model, examples: Examples, config: Config, key: PRNGKeyArray) -> Run:
+    """A run whose samples have been through the model's stages."""
+    run = Run.start(examples, config, key, alone=True, like=model)
+    state, read = run.state, steps_on(run.mesh).read
+    on_host = jax.device_get(model)
+    for stage in map(on_host.stage, range(model.stage_count)):
+        observations = read(state, run.spread, stage.probes)
+        state = replace(state, shapes=_apply(stage, state.shapes, observations))
+    return replace(run, state=replace(state, first_progress=state.first_progress + _FROM_PROGRESS))
+
+
+def _extended(model: Model, runs: Sequence[Run]) -> Model:
+    """The model with the first run's stages after its own, and a confidence for the whole."""
+    run, state = runs[0], runs[0].own_state()
+
+    def joined(old: np.ndarray, new: np.ndarray) -> np.ndarray:
+        # A linear term is cut or padded to the rank that the others were compressed to.
+        fitted = np.zeros((state.done, *old.shape[1:]), old.dtype)
+        fitted[:, : new.shape[1]] = new[: state.done, : old.shape[1]]
+        return np.concatenate([old, fitted])
+
+    stages = jax.tree.map(joined, jax.device_get(model.stages), state.stages)
+    whole = replace(run.state, stages=stages, done=model.stage_count + state.done)
+    verdicts = [each.verdict() for each in runs if each.examples.held_out.any()]
+    verdict = jax.tree.map(lambda *v: np.median(v), *verdicts) if verdicts else None
+    tuned = replace(run, state=whole).finish(verdict or run.verdict())
+    tuned = replace(tuned, origin=model.origin, default_starts=model.default_starts)
+    return judged(tuned, verdict, run.examples)
 
 
 def _helpful(errors: list[np.ndarray]) -> int:
@@ -132,8 +159,7 @@ def _config_of(model: Model) -> Config:
     else:
         config = config.replace(leaves="dense")
     return config.replace(
-        probes=model.stages.probes.landmark.shape[-1],
-        blurs=model.channels.blurs,
+        probes=model.probes,
         depth=model.depth,
         ferns_per_stage=model.ferns_per_stage,
         linear=linear is not None,
@@ -147,14 +173,6 @@ def _config_of(model: Model) -> Config:
 
 
 @jax.jit
-def _apply(stage: Stage, shapes: Shapes, features: jax.Array, poses: jax.Array) -> Shapes:
-    return move_all(shapes, jax.vmap(jax.vmap(stage.respond))(features).step, poses)
-
-
-def _like(stage: Stage, example: Stage) -> Stage:
-    """Cut or pad the linear term to the rank of the other stages."""
-
-    def fitted(array: jax.Array, other: jax.Array) -> jax.Array:
-        return jnp.zeros_like(other).at[: len(array)].set(array[: len(other)])
-
-    return replace(stage, linear=jax.tree.map(fitted, stage.linear, example.linear))
+def _apply(stage: Stage, shapes: Shapes, observations: Observations) -> Shapes:
+    features, poses = observations
+    return moved(shapes, jax.vmap(jax.vmap(stage.respond))(features).step, poses)

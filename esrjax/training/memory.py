@@ -6,7 +6,7 @@ import psutil
 from esrjax._base.errors import InputError
 from esrjax.geometry.framing import Framing
 from esrjax.learning.config import Config
-from esrjax.training.run import starts_per_image
+from esrjax.learning.starts import starts_per_image
 
 
 def available_bytes() -> int:

@@ -5,15 +5,16 @@ import logging
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
+from esrjax._base.arrays import known_mean
 from esrjax._base.errors import InputError
+from esrjax._base.keys import host_rng
 from esrjax.geometry.framing import Framing
-from esrjax.geometry.metrics import known_mean
-from esrjax.geometry.schemes import face_scheme
+from esrjax.geometry.schemes import Scheme
 from esrjax.geometry.symmetry import infer_mirror, mirrored
 from esrjax.learning.config import Config
+from esrjax.learning.examples import Examples, LabelledCrops
 from esrjax.training import cluster
-from esrjax.training.preparation import Examples
-from esrjax.training.run import Run, host_rng
+from esrjax.training.run import Run
 from esrjax.training.validation import hold_out
 
 logger = logging.getLogger(__name__)
@@ -23,32 +24,35 @@ _TRIAL_IMAGES = 200
 _CLEAR_GAIN = 0.97
 
 
-def with_mirror_images(examples: Examples, mirror: np.ndarray) -> Examples:
-    return examples + Examples(examples.crops[..., ::-1], mirrored(examples.truth, mirror))
+def with_mirror_images(records: LabelledCrops, mirror: tuple[int, ...]) -> LabelledCrops:
+    return records + LabelledCrops(records.crops[..., ::-1], mirrored(records.truth, mirror))
 
 
 def choose_mirror(
-    training: Examples, photos: np.ndarray, framing: Framing, config: Config, *, key: PRNGKeyArray
-) -> np.ndarray | None:
-    """Each landmark's mirror image, or None to train without mirroring."""
+    training: LabelledCrops,
+    photos: np.ndarray,
+    framing: Framing,
+    scheme: Scheme,
+    config: Config,
+    *,
+    key: PRNGKeyArray,
+) -> tuple[int, ...]:
+    """Each landmark's mirror image, or nothing to train without mirroring."""
     if config.mirror is False:
-        return None
-    typical = known_mean(cluster.joined(training.truth), axis=0)
-    if scheme := face_scheme(typical):
-        return np.array(scheme.mirror)
-    mirror = infer_mirror(typical)
-    if mirror is None and config.mirror:
+        return ()
+    if scheme.mirror:
+        return scheme.mirror
+    mirror = infer_mirror(known_mean(cluster.joined(training.truth), axis=0))
+    if not mirror and config.mirror:
         raise InputError("the mean shape is not left-right symmetric, so it cannot be mirrored.")
-    if mirror is None or config.mirror:
+    if not mirror or config.mirror:
         return mirror
-    return (
-        mirror if cluster.leaders(_helps(mirror, training, photos, framing, config, key)) else None
-    )
+    return mirror if cluster.leaders(_helps(mirror, training, photos, framing, config, key)) else ()
 
 
 def _helps(
-    mirror: np.ndarray,
-    examples: Examples,
+    mirror: tuple[int, ...],
+    records: LabelledCrops,
     photos: np.ndarray,
     framing: Framing,
     config: Config,
@@ -56,17 +60,17 @@ def _helps(
 ) -> bool:
     """Symmetric points do not make a symmetric object, so train two small models and compare."""
     rng = host_rng(key)
-    chosen = rng.permutation(len(examples))[:_TRIAL_IMAGES]
-    examples, held = examples[chosen], hold_out(photos[chosen], 0.3, rng)
-    training, held_out = examples[~held], examples[held]
+    chosen = rng.permutation(len(records))[:_TRIAL_IMAGES]
+    records, held = records[chosen], hold_out(photos[chosen], 0.3, rng)
+    training, held_out = records[~held], records[held]
     if not held.any() or not np.isfinite(known_mean(training.truth, axis=0)).all():
         return False
     trial = _TRIAL.replace(blurs=config.blurs)
 
-    def error(examples: Examples) -> float:
-        run = Run.start(examples, held_out, framing, trial, key, alone=True)
-        *_, (_, run) = run.stages(key)
-        return run.progress(trial.stages).validation_error or np.inf
+    def error(records: LabelledCrops) -> float:
+        examples = Examples.of(records, held_out, framing, Scheme())
+        *_, (_, report) = Run.start(examples, trial, key, alone=True).stages()
+        return float(report.validation_error)
 
     # Doubling the plain images gives both trials one shape, and one compilation.
     ratio = error(with_mirror_images(training, mirror)) / error(training + training)

@@ -2,47 +2,27 @@
 
 import logging
 import math
-from dataclasses import dataclass
 
 import numpy as np
-from jaxtyping import Float, UInt8
 
+from esrjax._base.arrays import known_mean
 from esrjax._base.errors import InputError, listed
 from esrjax.data.crops import cut
 from esrjax.data.dataset import Dataset
 from esrjax.data.images import fingerprint
 from esrjax.geometry import boxes as box_tools
 from esrjax.geometry.framing import BoxSource, Framing
-from esrjax.geometry.metrics import known_mean
-from esrjax.geometry.schemes import face_scheme
-from esrjax.learning.config import Config
+from esrjax.geometry.schemes import Scheme
+from esrjax.geometry.similarity import normalised
+from esrjax.learning.config import FACE_PIXELS, Config
+from esrjax.learning.examples import LabelledCrops
 from esrjax.training import cluster
 
 logger = logging.getLogger(__name__)
 
-_FACE_PIXELS = 96
 _OBJECT_PIXELS = 256
 _SMALL_SET = 200  # A larger set gets smaller crops, to keep time and memory in bounds.
 _DECOYS = 1000
-
-
-@dataclass(frozen=True, eq=False)
-class Examples:
-    """Crops, and their true shapes in box units with NaN for a missing landmark."""
-
-    crops: UInt8[np.ndarray, "n height width"]
-    truth: Float[np.ndarray, "n landmarks 2"]
-
-    def __len__(self) -> int:
-        return len(self.crops)
-
-    def __getitem__(self, selection: np.ndarray | slice) -> "Examples":
-        return Examples(self.crops[selection], self.truth[selection])
-
-    def __add__(self, other: "Examples") -> "Examples":
-        return Examples(
-            np.concatenate([self.crops, other.crops]), np.concatenate([self.truth, other.truth])
-        )
 
 
 def labelled(data: Dataset) -> Dataset:
@@ -59,19 +39,13 @@ def typical_shape(data: Dataset) -> np.ndarray:
     """The plain average of the shapes, each centred and scaled to one size."""
     if never := [str(i) for i in np.flatnonzero(~data.known.any(axis=0))]:
         raise InputError(f"no record has landmark {listed(never)}, counting from 0. Remove it.")
-    return known_mean(_normalised(data.points), axis=0)
+    return known_mean(normalised(data.points), axis=0)
 
 
-def _normalised(points: np.ndarray) -> np.ndarray:
-    shapes = points - known_mean(points, axis=1)[:, None]
-    size = np.sqrt(known_mean((shapes**2).sum(axis=2), axis=1))
-    return shapes / np.maximum(size, 1e-9)[:, None, None]
-
-
-def default_box_source(data: Dataset) -> BoxSource:
+def default_box_source(data: Dataset, scheme: Scheme) -> BoxSource:
     """Boxes that only repeat the image's edges, as some converters write them, count as none."""
     if data.boxes is None:
-        return "detector" if face_scheme(typical_shape(data)) else "image"
+        return "detector" if scheme.is_face else "image"
     if (np.abs(data.boxes[:, :2]) <= 1.5).all():
         edges = np.array(data.map_images(lambda _, image: box_tools.whole(image)))
         if (np.abs(data.boxes - edges) <= 2.5).all():
@@ -84,7 +58,7 @@ def default_box_source(data: Dataset) -> BoxSource:
     return "given"
 
 
-def choose_framing(data: Dataset, config: Config, source: BoxSource) -> Framing:
+def choose_framing(data: Dataset, config: Config, source: BoxSource, scheme: Scheme) -> Framing:
     """A crop with the boxes' proportions, which holds nearly all landmarks and some context."""
     assert data.boxes is not None
     boxes, points = cluster.joined(data.boxes), cluster.joined(data.points)
@@ -107,24 +81,16 @@ def choose_framing(data: Dataset, config: Config, source: BoxSource) -> Framing:
             np.ptp(box_tools.around(points).reshape(-1, 2, 2), axis=1).max(axis=1) / sizes
         )
         most = _OBJECT_PIXELS / np.clip(share, 0.5, 1) * min(1, (_SMALL_SET / len(boxes)) ** 0.25)
-        if face_scheme(known_mean(_normalised(points), axis=0)):
-            most = _FACE_PIXELS / (np.clip(share, 0.25, 1) if source == "image" else 1)
+        if scheme.is_face:
+            most = FACE_PIXELS / (np.clip(share, 0.25, 1) if source == "image" else 1)
         box_pixels = round(np.clip(np.median(sizes), 48, most))
     width, height = (8 * math.ceil(min(2 * side * box_pixels, 4096) / 8) for side in half)
     return Framing(max(height, 16), max(width, 16), float(box_pixels), source)
 
 
-def adapted(config: Config, framing: Framing) -> Config:
-    """Where the data chose a fine crop, the last probes keep to a few of its pixels."""
-    if config.box_pixels or not config.blurs or framing.box_pixels <= _FACE_PIXELS:
-        return config
-    finer = max(_FACE_PIXELS / framing.box_pixels, 0.3)
-    return config.replace(last_reach=max(config.last_reach * finer, 1e-3))
-
-
-def cut_examples(
+def cut_crops(
     data: Dataset, framing: Framing, rng: np.random.Generator
-) -> tuple[Examples, Examples, list[str]]:
+) -> tuple[LabelledCrops, LabelledCrops, list[str]]:
     """Each record's crop; crops of misplaced boxes, to learn confidence from; and fingerprints."""
     boxes = data.boxes
     assert boxes is not None
@@ -136,14 +102,14 @@ def cut_examples(
         boxes[decoy_of], shifts, np.exp(rng.uniform(-1.2, 0.7, decoy_count))
     )
 
-    def blank(count: int) -> Examples:
+    def blank(count: int) -> LabelledCrops:
         crops = np.empty((count, framing.height, framing.width), np.uint8)
-        return Examples(crops, np.empty((count, data.landmarks, 2), np.float32))
+        return LabelledCrops(crops, np.empty((count, data.landmarks, 2), np.float32))
 
-    examples, decoys = blank(len(data)), blank(decoy_count)
+    records, decoys = blank(len(data)), blank(decoy_count)
 
     def visit(record: int, image: np.ndarray) -> str:
-        jobs = [(examples, record, box_tools.box_in(image, boxes[record]))]
+        jobs = [(records, record, box_tools.box_in(image, boxes[record]))]
         jobs += [
             (decoys, int(i), tuple(decoy_boxes[i])) for i in np.flatnonzero(decoy_of == record)
         ]
@@ -153,4 +119,4 @@ def cut_examples(
             into.truth[place] = framing.to_units(crop.from_image(data.points[record]))
         return fingerprint(image)
 
-    return examples, decoys, data.map_images(visit)
+    return records, decoys, data.map_images(visit)

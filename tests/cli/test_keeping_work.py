@@ -77,7 +77,8 @@ def test_placed_points_stay_unless_replaced(run, model_path, folder, gaps):
     placed[0, :gaps] = np.nan
     esrjax.save_dataset(replace(data, points=placed), folder / "a.csv")
     arguments = "align", folder / "a.csv", "--model", model_path, "--out", folder / "b.csv"
-    assert run(*arguments)[0] == 0
+    assert run(*arguments, "--draw", folder.parent / "drawn")[0] == 0
+    assert len(contents(folder.parent / "drawn")) == (1 if gaps else 6)
     filled = esrjax.load_dataset(folder / "b.csv").points
     np.testing.assert_array_equal(filled, np.where(np.isnan(placed), filled, placed))
     np.testing.assert_allclose(filled[0, :gaps], data.points[0, :gaps], atol=2.5)

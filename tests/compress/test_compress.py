@@ -101,7 +101,8 @@ WHOLE = np.random.default_rng(0).integers(0, 256, (12, 5))
 @pytest.mark.parametrize(
     "signals",
     [WHOLE.astype(kind) for kind in ("u1", "i4", "f2")]
-    + [np.float32(WHOLE * scale) for scale in (1e-30, 1e-20, 1e20, 1e30)],
+    + [np.float32(WHOLE * scale) for scale in (1e-30, 1e-20, 1e20, 1e30)]
+    + [jnp.asarray(WHOLE * scale) for scale in (1, 1e-20, 1e20)],
 )
 def test_neither_type_nor_scale_matters(signals):
     plain, key = np.float32(WHOLE), jax.random.key(0)
@@ -120,3 +121,10 @@ def test_neither_type_nor_scale_matters(signals):
         np.testing.assert_array_equal(
             compress.quantise(signals[None], 3).words, compress.quantise(plain[None], 3).words
         )
+
+
+@pytest.mark.parametrize("scale", [10**12, 1e-50, 1e50])
+def test_numbers_that_need_64_bits(scale):
+    np.testing.assert_allclose(compress.pca(WHOLE * scale), compress.pca(WHOLE), atol=1e-4)
+    large, plain = (compress.omp(x[:4], x[4:], 2)[1] for x in (WHOLE * scale, WHOLE))
+    np.testing.assert_allclose(large, plain, rtol=1e-3)

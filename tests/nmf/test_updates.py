@@ -1,3 +1,5 @@
+from inspect import signature
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -126,3 +128,47 @@ def test_bad_samples_are_refused(bad):
 def test_an_unbounded_objective_is_refused():
     with pytest.raises(ValueError, match="separation"):
         inmf.fit(SAMPLES, nmf.Settings(separation=0.125), key=KEY)
+
+
+def test_both_methods_are_driven_alike():
+    assert all(
+        list(signature(getattr(plain, name)).parameters)
+        == list(signature(getattr(inmf, name)).parameters)
+        for name in ("init", "update")
+    )
+    for method in (plain, inmf):
+        state = method.init(SAMPLES, 4, 4, key=KEY)
+        state, _ = jax.lax.scan(
+            lambda s, _, m=method: (m.update(s, m.Settings()), None), state, length=300
+        )
+        np.testing.assert_allclose(
+            state.codes @ state.bases, state.data, atol=0.05 * state.data.max()
+        )
+        assert state.data[3].any() and not state.codes[4:].any()
+
+
+def test_plain_updates_without_momentum_are_lee_and_seungs():
+    state = plain.init(SAMPLES, 3, key=KEY)
+    h, w = np.float64(state.codes), np.float64(state.bases)
+    for _ in range(3):
+        h = h * ((SAMPLES / (h @ w)) @ w.T) / w.sum(axis=1)
+        w = w * (h.T @ (SAMPLES / (h @ w))) / h.sum(axis=0)[:, None]
+        state = plain.update(state, plain.Settings(momentum=0))
+    np.testing.assert_allclose(state.bases, w, rtol=1e-4)
+
+
+@pytest.mark.parametrize("rank", [3, 6])
+def test_samples_added_under_scan_are_learnt_as_well_as_at_once(rank):
+    settings = nmf.Settings(rank=rank, iterations=500, tolerance=None)
+
+    def learn(state, sample):
+        state = inmf.add(state, sample[None])
+        return jax.lax.fori_loop(0, 100, lambda _, s: inmf.update(s, settings), state), None
+
+    state, _ = jax.lax.scan(learn, inmf.init(SAMPLES, rank, 1, key=KEY), SAMPLES[1:])
+    at_once = inmf.fit(SAMPLES, settings, key=KEY)
+    np.testing.assert_allclose(state.data, at_once.data, rtol=1e-5)
+    assert inmf.objective(state, settings) < 1.15 * inmf.objective(at_once, settings) + 0.02
+    with pytest.raises(ValueError, match="room for 6"):
+        inmf.add(state, SAMPLES[:1])
+    assert np.isnan(jax.jit(inmf.add)(state, SAMPLES[:1]).codes).all()

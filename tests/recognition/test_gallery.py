@@ -196,6 +196,9 @@ def test_albums_are_not_taken_for_people(run, face, tmp_path, names):
 def test_subfolders_of_unlike_faces_are_people(run, face, stranger, tmp_path):
     files(tmp_path / "club", face, "grace/1.png")
     files(tmp_path / "club", stranger, "doodle/1.png")
+    assert run("enroll", tmp_path / "g.db", tmp_path / "club")[0] == 1  # Too few to tell.
+    files(tmp_path / "club", face[2:], "grace/2.png")
+    files(tmp_path / "club", stranger[2:], "doodle/2.png")
     assert run("enroll", tmp_path / "g.db", tmp_path / "club")[0] == 0
     assert set(esrjax.Gallery(tmp_path / "g.db").people()) == {"grace", "doodle"}
 
@@ -209,6 +212,13 @@ def test_numbers_that_may_be_part_of_a_name(names):
         people_of(photos, "file")
     assert len(people_of(photos, "file-with-number")) == len(photos)
     assert len(people_of(photos, "file-without-number")) == 1
+
+
+def test_a_folder_of_unlike_faces_is_not_one_person():
+    photos = [Path(f"new/{number}.jpg") for number in range(4)]
+    assert list(people_of(photos, None, likeness=lambda _: 0.95)) == ["new"]
+    with pytest.raises(esrjax.InputError, match="several people"):
+        people_of(photos, None, likeness=lambda _: 0.5)
 
 
 def test_case_and_spaces_make_no_new_person(gallery, retakes, caplog):

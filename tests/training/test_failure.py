@@ -43,7 +43,7 @@ def test_a_small_object_in_a_large_image_is_told_to_get_a_box(shapes):
 def test_the_command_fails_and_keeps_a_good_model(run, shapes, tmp_path):
     folder, out = write_pts_folder(shuffled(shapes), tmp_path / "data"), tmp_path / "m.esr"
     status, _, err = run("train", folder, "--out", out, *SETTINGS)
-    assert status == 1 and "labels may not match" in err and "failure" in esrjax.info(out)
+    assert status == 1 and err.count("labels may not match") == 1 and "failure" in esrjax.info(out)
     out.write_text("a good model")
     assert run("train", folder, "--out", out, "--force", *SETTINGS)[0] == 1
     assert out.read_text() == "a good model" and set(tmp_path.iterdir()) == {folder, out}

@@ -127,24 +127,32 @@ def _copies(
     photos: list[Path], folder: Path, files: list[Path], held: dict[Path, Path]
 ) -> dict[Path, Path]:
     """Each photo's place in the folder: where it is already, or under a name that is free."""
-    owners = {folded(path.stem): image for path, image in held.items()}
-    owners |= {folded(path.stem): path for path in files if is_image(path)}
+    taken = {folded(path.stem) for path in (*held, *filter(is_image, files))}
+    namesakes: dict[str, list[Path]] = {}
+    for path in filter(is_image, files):
+        stem = folded(path.stem)
+        for name in {stem, re.sub(r"-\d+$", "", stem)}:
+            namesakes.setdefault(name, []).append(path)
     stems, copies = output_stems(photos), {}
     promised = set(map(folded, stems.values()))
     for photo, wanted in stems.items():
         if not photo.is_file():
             raise InputError(f"{photo}: there is no such image file.")
-        numbered = (f"{wanted}-{number}" for number in count(2))
-        for stem in chain([wanted], (stem for stem in numbered if folded(stem) not in promised)):
-            owner = owners.get(folded(stem))
-            if not owner or (
-                folded(owner.stem) == folded(stem) and cmp(owner, photo, shallow=False)
-            ):
-                break
-        if stem != wanted and not owner:
+        own, stem = folded(wanted), wanted
+        stored = [
+            p
+            for p in namesakes.get(own, [])
+            if folded(p.stem) == own or folded(p.stem) not in promised
+        ]
+        if (
+            not (copy := next((p for p in stored if cmp(p, photo, shallow=False)), None))
+            and own in taken
+        ):
+            numbered = (f"{wanted}-{number}" for number in count(2))
+            stem = next(s for s in numbered if folded(s) not in taken and folded(s) not in promised)
             logger.warning("%s holds another %s, so this one is %s.", folder, wanted, stem)
-        promised.add(folded(stem))
-        copies[photo] = owner or folder / f"{stem}{photo.suffix}"
+        copies[photo] = copy or folder / f"{stem}{photo.suffix}"
+        promised.add(folded(copies[photo].stem))
     return copies
 
 

@@ -11,7 +11,7 @@ from esrjax.data.dataset import Dataset
 from esrjax.data.images import image_size
 from esrjax.data.paths import ImageFinder, relative_name
 from esrjax.data.text import (
-    Table,
+    Sheet,
     as_text_cell,
     flip_box,
     flip_y,
@@ -30,7 +30,7 @@ _SPELLINGS = [
 ]
 
 
-def _coordinates(table: Table) -> dict[str, list[tuple[str, int]]]:
+def _coordinates(table: Sheet) -> dict[str, list[tuple[str, int]]]:
     """For each landmark's name, its axes and their columns."""
     found: dict[str, list[tuple[str, int]]] = {}
     spelt: dict[str, str] = {}

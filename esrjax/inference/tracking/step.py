@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, UInt8
 
 from esrjax.cascade.model import Model
 from esrjax.cascade.prediction import predict
-from esrjax.geometry.similarity import Shape, centred, normalising_pose, turn
+from esrjax.geometry.similarity import Shape, placed
 from esrjax.inference.tracking import flow
 
 # Lengths are in box sizes.
@@ -61,7 +61,7 @@ def track_step(
     sharing = nearness + _SHARED_BY_ALL / len(nearness)
     points = (track.points.astype(jnp.float32) - corner) / step
     carried = flow.carried(points, track.patches, pixels, sharing)
-    points = _placed(points, carried)
+    points = placed(points, carried)
     # All the patches together show how the whole has moved. Those of one part are noisier.
     bend = carried - points
     size = nearness @ jnp.sum(bend**2, axis=1, keepdims=True)
@@ -69,7 +69,7 @@ def track_step(
 
     # The cascade has learnt only from starts near the mean. From the last shape itself it would
     # leave errors of deformation as they are, and they would add up.
-    found = predict(model, pixels, initial=_placed(model.mean_shape, points))
+    found = predict(model, pixels, initial=placed(model.mean_shape, points))
     pull = found.points - points
     # Noise changes direction from frame to frame and from point to point. Motion does not.
     drift = track.drift + _DRIFT_GAIN * (step * pull - track.drift)
@@ -83,8 +83,3 @@ def track_step(
         flow.patches_at(pixels, points),
         track.fits + 1,
     )
-
-
-def _placed(shape: Shape, onto: Shape) -> Shape:
-    """`shape`, shifted, turned and scaled to lie closest to another."""
-    return turn(centred(shape), normalising_pose(shape, onto)) + onto.mean(axis=0, keepdims=True)

@@ -10,14 +10,13 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
-from esrjax._base.compilation import compile_for_crops
+from esrjax._base.compilation import compile_for_one_crop
 from esrjax._base.errors import InputError
 from esrjax._base.forking import refuse_in_forked_child
 from esrjax.cascade.model import Model
-from esrjax.data.images import ImageLike, load
+from esrjax.data.images import ImageLike, as_image
 from esrjax.geometry.boxes import BoxLike, as_box, centres, moved, overlaps, sizes
-from esrjax.geometry.schemes import face_scheme
-from esrjax.inference.alignment import align_batch, crop
+from esrjax.inference.alignment import align_batch, at_hand, crop
 from esrjax.inference.locating import find_boxes
 from esrjax.inference.tracking.identity import MEMORY_FRAMES, Sighting, inherited_numbers
 from esrjax.inference.tracking.step import Track, track_step
@@ -42,7 +41,7 @@ class Tracked:
 
 @cache
 def _stepper() -> Any:
-    return compile_for_crops(track_step)
+    return compile_for_one_crop(track_step)
 
 
 class Tracker:
@@ -68,7 +67,7 @@ class Tracker:
     def update(self, frame: ImageLike, boxes: Sequence[BoxLike] | None = None) -> list[Tracked]:
         """The objects in the next frame. Given `boxes`, it follows those and takes on no others."""
         refuse_in_forked_child("tracking")
-        image = load(frame)
+        image = as_image(frame)
         self._frame += 1
         self._given_boxes |= boxes is not None
         self._follow(image)
@@ -103,7 +102,7 @@ class Tracker:
     def _stepped(self, image: np.ndarray, track: Track, box: np.ndarray) -> Sighting:
         cut = crop(self.model, image, box)
         corner = np.array(cut.corner, np.float32)
-        track = jax.device_get(_stepper()(self.model, track, cut.pixels, corner, cut.step))
+        track = jax.device_get(_stepper()(at_hand(self.model), track, cut.pixels, corner, cut.step))
         return Sighting(self._frame, self._box_of(np.asarray(track.points), box), track)
 
     def _search_is_due(self) -> bool:
@@ -118,7 +117,7 @@ class Tracker:
 
     def _search(self, image: np.ndarray) -> list[Sighting]:
         found = []
-        if not self._given_boxes or (self._lost and face_scheme(self._mean)):
+        if not self._given_boxes or (self._lost and self.model.scheme.is_face):
             usual = max(32, math.sqrt(image.shape[0] * image.shape[1]) / 13)
             found = self._sightings(
                 image, find_boxes(self.model, image, self.smallest or usual), _LOST

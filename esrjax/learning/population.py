@@ -1,34 +1,10 @@
-"""What a stage learns from, and the sums over it."""
+"""Sums over the samples that count, on however many devices they lie."""
 
 from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, UInt8
-
-from esrjax.features.channels import Channels
-from esrjax.geometry.framing import Framing
-from esrjax.geometry.similarity import Shape
-
-
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
-class Samples:
-    """Crops and their true shapes in box units.
-
-    Images that are not `counted` are moved by every stage but teach it nothing: they are the
-    validation set, and padding. `known` is None where no landmark is missing. `extent` is the
-    object's size in box units.
-    """
-
-    crops: UInt8[Array, "images height width"]
-    truth: Float[Array, "images landmarks 2"]
-    known: Bool[Array, "images landmarks"] | None
-    counted: Bool[Array, " images"]
-    mean_shape: Shape
-    extent: Float[Array, ""]
-    framing: Framing = jax.tree.static()
-    channels: Channels = jax.tree.static()
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 
 @jax.tree_util.register_dataclass
@@ -64,3 +40,12 @@ class Population:
     def mean_product(self, a: Float[Array, "rows m"], b: Float[Array, "rows n"]) -> Array:
         """The mean outer product. One of the two must be zero in the rows that do not count."""
         return self.total(a.T @ b) / self.size
+
+    def own_key(self, key: PRNGKeyArray) -> PRNGKeyArray:
+        """A key that differs from device to device."""
+        return jax.random.fold_in(key, jax.lax.axis_index(self.axis_name) if self.axis_name else 0)
+
+    @property
+    def order(self) -> Int[Array, " rows"]:
+        """This device's rows, with those that count first."""
+        return jnp.argsort(~self.counted, stable=True)

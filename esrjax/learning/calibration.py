@@ -1,0 +1,141 @@
+"""Learning the confidence head from fits whose errors are known."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from compress import DenseTable
+from esrjax._base.arrays import median_where
+from esrjax._base.compilation import map_crops
+from esrjax.cascade.confidence import ConfidenceHead, head_inputs
+from esrjax.cascade.model import Model
+from esrjax.cascade.prediction import run_stages
+from esrjax.features.probes import FeatureMap
+from esrjax.geometry.metrics import usual_errors
+from esrjax.learning.examples import Examples
+from esrjax.learning.population import Population
+from esrjax.learning.verdict import LOST, Verdict, distances, object_size
+
+# The weights on the inputs, a table for the leaves, and the bias, for both scores.
+Parameters = tuple[Array, Array, Array]
+
+_MOST_TRAINING_FITS = 2500
+_MOST_HELD_OUT_FITS = 300
+_PENALTY = 1.0  # For each fit.
+_STEP_GAIN = 10.0  # The few step sizes say more than any probe, and are penalised less.
+_LEAST_SCATTER = 0.25
+_LOGISTIC_GAIN = 1.7  # This makes a logistic curve match the normal distribution's.
+
+
+@jax.default_matmul_precision("highest")
+def calibrate(model: Model, examples: Examples, verdict: Verdict) -> ConfidenceHead:
+    """A confidence head for a model's stages.
+
+    Two ridge regressions tell found objects from lost ones, and predict the log error of the
+    found. The second is scaled on held-out fits to the odds of an error that is both under twice
+    their median and good by the absolute standard of the `verdict`.
+    """
+    crops, truth, held, trained, decoy = _chosen(examples)
+
+    def observe(pixels: Array) -> tuple[Array, Array, Array]:
+        image = FeatureMap.of(pixels, model.framing, model.channels)
+        shape, responses = run_stages(model.stages, image, model.mean_shape, model.mean_shape)
+        return shape, *head_inputs(responses)
+
+    shapes, inputs, leaves = map_crops(observe, crops)
+    reference = jnp.where(held.any(), held, trained)
+    errors = distances(shapes, truth) / object_size(examples)
+    # Closeness is in the measure that `evaluate` uses, which is stricter on a turned face.
+    usual = usual_errors(shapes, truth, examples.scheme)
+    found = (errors < jnp.maximum(LOST, 2 * median_where(errors, reference))) & jnp.isfinite(usual)
+    log_errors = jnp.log(jnp.where(found, usual, 100) + 0.01)
+
+    targets = jnp.stack([found, log_errors], axis=1)
+    counted = jnp.stack([trained | decoy, (trained | decoy) & found], axis=1)
+    (weights, table, bias), scores = _regress(
+        inputs, leaves, targets, counted, model.stage_count, 2**model.depth
+    )
+    presence, predicted = jax.vmap(median_where, (1, None))(scores, reference)
+    boundary = jnp.clip(presence, 0.2, 1) / 2
+    scatter = jnp.fmax(jnp.std(scores[:, 1] - log_errors, where=reference & found), _LEAST_SCATTER)
+    margin = jnp.log(jnp.minimum(verdict.headroom, 2)).astype(jnp.float32)
+    gain = jnp.stack([8 / boundary, -_LOGISTIC_GAIN / scatter])
+    bias = (bias - jnp.stack([boundary, predicted + margin])) * gain
+    # No fit of a failed model is to be trusted above another.
+    gain = jnp.where(verdict.failed, gain.at[1].set(0), gain)
+    bias = jnp.where(verdict.failed, bias.at[1].set(_LOGISTIC_GAIN / _LEAST_SCATTER * margin), bias)
+    last = model.stage(-1)
+    return ConfidenceHead(
+        weights * gain[:, None],
+        DenseTable(table * gain[None, None]),
+        bias,
+        last.probes,
+        last.ferns,
+        Population(reference).mean(inputs[:, -model.stage_count :]),
+    )
+
+
+def _chosen(examples: Examples) -> tuple[Array, ...]:
+    """Some crops and their truth, and which of them are held out, trained on, and decoys."""
+
+    def spread_over(mask: Bool[Array, " images"], count: int) -> tuple[Array, Array]:
+        places, available = jnp.arange(count), mask.sum()
+        ranks = places * jnp.maximum(available, count) // count
+        return Population(mask).order[ranks], places < available
+
+    images, decoys = len(examples.crops), examples.decoys
+    held_rows, held = spread_over(examples.held_out, min(images // 2 + 1, _MOST_HELD_OUT_FITS))
+    trained_rows, trained = spread_over(examples.training, min(images, _MOST_TRAINING_FITS))
+    rows = jnp.concatenate([held_rows, trained_rows])
+    kinds = jnp.concatenate([1 * held, 2 * trained, jnp.full(len(decoys), 3)])
+    return (
+        jnp.concatenate([examples.crops[rows], decoys.crops]),
+        jnp.concatenate([examples.truth[rows], decoys.truth]),
+        *(kinds == kind for kind in (1, 2, 3)),
+    )
+
+
+def _regress(
+    inputs: Float[Array, "fits inputs"],
+    leaves: Int[Array, "fits ferns"],
+    targets: Float[Array, "fits 2"],
+    counted: Bool[Array, "fits 2"],
+    stages: int,
+    leaf_count: int,
+) -> tuple[Parameters, Float[Array, "fits 2"]]:
+    """Ridge regression on standardised inputs and one-hot leaves, by conjugate gradients."""
+    population = Population(counted[:, 0])
+    mean = population.mean(inputs)
+    deviation = jnp.sqrt(population.mean((inputs - mean[None]) ** 2))
+    gain = (1 / (deviation + 1)).at[-stages:].multiply(_STEP_GAIN)
+    level = jnp.sum(targets * counted, axis=0) / jnp.maximum(counted.sum(0, jnp.float32), 1)
+
+    def unscaled(parameters: Parameters) -> Parameters:
+        weights, table, bias = parameters
+        return weights * gain[None], table, 10 * bias - weights @ (gain * mean)
+
+    def gathered(table: Array) -> Array:
+        return jax.vmap(DenseTable(table).sum_rows)(leaves)
+
+    def masked(table: Array) -> Array:
+        reached = jax.nn.one_hot(leaves, leaf_count, dtype=table.dtype)
+        return jnp.sum(reached[..., None] * table[None], axis=(1, 2))
+
+    def scores(parameters: Parameters) -> Array:
+        weights, table, bias = unscaled(parameters)
+        # A gather's transpose is a scatter, whose order of adding varies on an accelerator.
+        of_leaves = jax.lax.platform_dependent(table, cpu=gathered, default=masked)
+        return inputs @ weights.T + of_leaves + bias[None]
+
+    shapes = (2, inputs.shape[1]), (leaves.shape[1], leaf_count, 2), (2,)
+    _, pull_back = jax.vjp(scores, tuple(jnp.zeros(shape, jnp.float32) for shape in shapes))
+
+    def normal_matrix(parameters: Parameters) -> Parameters:
+        (fitted,) = pull_back(scores(parameters) * counted)
+        penalty = _PENALTY * population.size
+        return jax.tree.map(lambda fit, own: fit + penalty * own, fitted, parameters)
+
+    (wanted,) = pull_back((targets - level[None]) * counted)
+    solution, _ = jax.scipy.sparse.linalg.cg(normal_matrix, wanted, tol=1e-4, maxiter=100)
+    weights, table, bias = unscaled(solution)
+    return (weights, table, bias + level), scores(solution) + level[None]
