@@ -16,7 +16,15 @@ from esrjax.shrinking.search import compress
 
 
 def demo(out: PathLike = "esrjax-demo", *, force: bool = False) -> str:
-    """Align and draw a portrait, compress the bundled model into `out`, and return a report."""
+    """Align and draw a portrait, compress the bundled model, and return a report.
+
+    Args:
+        out: The folder for the picture and the small model.
+        force: Whether to replace files that are there.
+
+    >>> "68 landmarks" in esrjax.demo()
+    True
+    """
     picture, small_path = prepare_folder(Path(out), ["portrait.jpg", "small.esr"], force=force)
     model, photo = pretrained(), portrait()
     boxes, faces = align_all(model, photo)

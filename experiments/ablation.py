@@ -30,10 +30,10 @@ WITHOUT: dict[str, dict[str, object] | Callable[[], variants.Variant]] = {
     "The linear term": {"linear": False},
     "Low rank and 8 bits": {"rank": None, "leaves": "dense"},
     "Blocks and shortlists": {"block": 1, "shortlist": None},
-    "Turning directions": variants.fixed_directions,
+    "Turning directions": {"channels": variants.FixedDirections(3)},
     "The deformation as an input": variants.no_deformation,
     "Probes dealt in turn": variants.random_probes,
-    "Leaving grey out": variants.grey_probes,
+    "Leaving grey out": {"channels": variants.WithGrey(3)},
 }
 
 
@@ -50,9 +50,11 @@ def _table(
     tests, rows = [held, with_rough_boxes(held), rolled(held)], []
     for name in names:
         change = WITHOUT[name]
-        config = setup.config(preset, **({} if callable(change) else change))
+        settings = {} if callable(change) else dict(change)
+        channels, seeds = settings.pop("channels", None), range(setup.either(3, 1))
+        config = setup.config(preset, **settings)
         with change() if callable(change) else nullcontext():
-            runs = [trial(training, tests, config, seed) for seed in range(setup.either(3, 1))]
+            runs = [trial(training, tests, config, seed, channels=channels) for seed in seeds]
         errors = np.array([list(map(face_error, run.shapes, tests)) for run in runs])
         rows.append(
             [

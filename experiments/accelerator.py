@@ -15,9 +15,7 @@ import compress
 import esrjax
 import nmf
 from esrjax._base.compilation import compile_for, map_crops
-from esrjax.training import preparation
 from esrjax.training.run import Run
-from esrjax.training.splitting import split_data
 
 KEY = jax.random.key(0)
 
@@ -33,16 +31,12 @@ def jobs(setup: Setup) -> None:
     bandwidth = 2 * block.nbytes / timed(lambda: add_one(block))[1]
 
     faces, config = setup.faces("train"), esrjax.Config()
-    framing = preparation.choose_framing(faces, config, "given")
-    split = split_data(faces, framing, config, key=KEY)
-    run = Run.start(split.training, split.held_out, framing, config, KEY)
-    samples, blocks = (
-        np.prod(run.shapes.shape[:2]),
-        config.ferns_per_stage // config.ferns_per_block,
-    )
+    run = Run.start(esrjax.examples(faces, config), config, KEY)
+    samples = np.prod(run.state.shapes.shape[:2])
+    blocks = config.ferns_per_stage // config.ferns_per_block
     # The features once for the covariance and once a block; the residuals twice a fern.
     floats = config.probes * (1 + blocks) + 2 * config.rank * config.ferns_per_stage
-    training_bytes = config.stages * (run.samples.crops.nbytes + 4 * samples * floats)
+    training_bytes = config.stages * (run.examples.crops.nbytes + 4 * samples * floats)
 
     model, images = esrjax.pretrained(), [esrjax.read_image(path) for path in faces.images]
     crops = jax.device_put(
@@ -60,7 +54,7 @@ def jobs(setup: Setup) -> None:
             training_bytes,
         ),
         "Its stages alone": (
-            lambda: [stage for stage, _ in run.stages(KEY)],
+            lambda: [report for _, report in run.stages()],
             training_bytes,
         ),
         f"`predict`, {len(crops):,} crops on the device": (

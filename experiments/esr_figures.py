@@ -10,6 +10,7 @@ from scipy.stats import spearmanr
 
 import compress
 import esrjax
+from esrjax.geometry.metrics import pupils
 from esrjax.geometry.schemes import IBUG_68
 
 
@@ -19,7 +20,7 @@ def _model(setup: Setup) -> esrjax.Model:
 
 
 def _between_pupils(shapes: np.ndarray) -> np.ndarray:
-    left, right = (shapes[..., eye, :].mean(axis=-2) for eye in IBUG_68.eyes)
+    left, right = pupils(shapes, IBUG_68)
     return np.linalg.norm(left - right, axis=-1)
 
 

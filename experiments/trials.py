@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
+from typing import Any
 
 import cv2
 import jax
@@ -14,9 +15,9 @@ import esrjax
 from esrjax.geometry.boxes import centres, moved, sizes
 from esrjax.geometry.metrics import landmark_errors
 from esrjax.geometry.schemes import IBUG_68
+from esrjax.learning.examples import Examples, LabelledCrops
 from esrjax.training import preparation
 from esrjax.training.run import Run
-from esrjax.training.splitting import split_data
 
 _FIVE_LANDMARKS = [36, 45, 30, 48, 54]
 
@@ -30,22 +31,28 @@ class Outcome:
 
 
 def trial(
-    training: esrjax.Dataset, tests: Sequence[esrjax.Dataset], config: esrjax.Config, seed: int = 0
+    training: esrjax.Dataset,
+    tests: Sequence[esrjax.Dataset],
+    config: esrjax.Config,
+    seed: int = 0,
+    **parts: Any,
 ) -> Outcome:
     """The test images go through the stages as they are learnt, as held-out images do.
 
-    So a variant of the method has only training to change, and no model has to be built.
+    So a variant of the method has only training to change, and no model has to be built. The
+    `parts` go to `learning.init`.
     """
     key, config = jax.random.key(seed), config.replace(validation=0).checked()
-    framing = preparation.choose_framing(training, config, "given")
-    config = preparation.adapted(config, framing)
-    examples = split_data(training, framing, config, key=key).training
-    rng = np.random.default_rng(seed)
-    unseen = reduce(add, (preparation.cut_examples(test, framing, rng)[0] for test in tests))
-    run, times = Run.start(examples, unseen, framing, config, key), [time.perf_counter()]
-    for _, run in run.stages(key):  # noqa: B007, B020
+    own, rng = (
+        jax.device_get(esrjax.examples(training, config, key=key)),
+        np.random.default_rng(seed),
+    )
+    unseen = reduce(add, (preparation.cut_crops(test, own.framing, rng)[0] for test in tests))
+    examples = Examples.of(LabelledCrops(own.crops, own.truth), unseen, own.framing, own.scheme)
+    run, times = Run.start(examples, config, key, **parts), [time.perf_counter()]
+    for run, _ in run.stages():  # noqa: B007, B020
         times.append(time.perf_counter())
-    units = np.median(np.asarray(run.shapes)[run.held_out_rows, : config.test_starts], axis=1)
+    units = run.own_state().fits(config)[run.examples.held_out]
     boxes = np.concatenate([test.boxes for test in tests])
     shapes = units * sizes(boxes)[:, None, None] + centres(boxes)[:, None]
     ends = np.cumsum([len(test) for test in tests])

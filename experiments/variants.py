@@ -1,8 +1,12 @@
-"""Versions of the method that exist only to be compared with it. Each replaces one function."""
+"""Versions of the method that exist only to be compared with it.
 
-from collections.abc import Callable, Iterator
+Other channels are an argument of `learning.init`. The rest change what is no argument, as no user
+would want it, so each replaces one function for a while.
+"""
+
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 from unittest.mock import patch
 
@@ -13,16 +17,33 @@ from jaxtyping import Array
 from compress import take
 from esrjax.cascade import stage
 from esrjax.cascade.ferns import Ferns
-from esrjax.features import probes
-from esrjax.features.channels import DIRECTIONS, PLANES
+from esrjax.features.gradients import DIRECTIONS
 from esrjax.features.probes import Probes
-from esrjax.geometry.similarity import centred, invert, normalising_pose, turn
-from esrjax.learning import regression as training
-from esrjax.learning.boosting import Coder, Draws, Pool, fit_leaves
+from esrjax.geometry.similarity import centred, fit_pose, invert, turn
+from esrjax.learning import Channels, Examples, Gradients, State, regression
+from esrjax.learning.boosting import Coder, Draws, fit_leaves
 from esrjax.learning.config import Config
-from esrjax.learning.samples import Population
+from esrjax.learning.population import Population
 
 Variant = AbstractContextManager[None]
+
+
+@dataclass(frozen=True)
+class FixedDirections(Gradients):
+    """A probe reads the same direction of gradient however the shape is turned."""
+
+    read = Channels.read
+
+
+@dataclass(frozen=True)
+class WithGrey(Gradients):
+    """Every ninth probe reads grey."""
+
+    grey: bool = True
+
+    def choose(self, count: int, progress: Array, uniform: Array) -> Array:
+        usual, planes = super().choose(count, progress, uniform), self.planes_per_blur
+        return usual - usual % planes + jnp.arange(len(usual)) % planes
 
 
 @contextmanager
@@ -37,17 +58,12 @@ def _replacing(module: Any, name: str, value: Any) -> Iterator[None]:
 def global_indexing() -> Variant:
     """Probes follow the shape's place, size and angle, but not its single landmarks."""
 
-    def observe(probes: Any, picture: Any, shape: Array, mean_shape: Array) -> Any:
-        pose = invert(normalising_pose(shape, mean_shape))
+    def observe(probes: Probes, image: Any, shape: Array, mean_shape: Array) -> Any:
+        pose = invert(fit_pose(shape, mean_shape))
         rigid = turn(centred(mean_shape), pose) + shape.mean(axis=0, keepdims=True)
-        return stage.observe(probes, picture, rigid, mean_shape)
+        return stage.observe(probes, image, rigid, mean_shape)
 
-    return _replacing(training, "observe", observe)
-
-
-def fixed_directions() -> Variant:
-    """A probe reads the same direction of gradient however the shape is turned."""
-    return _replacing(probes, "_between_directions", lambda _: (jnp.int32(0), jnp.eye(2)[0]))
+    return _replacing(regression, "observe", observe)
 
 
 def no_deformation() -> Variant:
@@ -55,44 +71,30 @@ def no_deformation() -> Variant:
     return _replacing(stage, "_DEFORMATION_GAIN", 0.0)
 
 
-def _redrawn(change: Callable[[Probes, int, Array], Probes]) -> Variant:
-    usual = training._draw_probes
-
-    def draw(samples: Any, config: Config, progress: Array, key: Array) -> Probes:
-        drawn = usual(samples, config, progress, key)
-        return change(drawn, len(samples.mean_shape), jax.random.fold_in(key, 1))
-
-    return _replacing(training, "_draw_probes", draw)
-
-
-def _in_planes(drawn: Probes, planes: Array) -> Probes:
-    return replace(drawn, channel=drawn.channel - drawn.channel % PLANES + planes.astype("u1"))
-
-
 def random_probes() -> Variant:
     """Each probe's landmark and direction are drawn at random."""
+    usual = regression._draw_probes
 
-    def change(drawn: Probes, landmarks: int, key: Array) -> Probes:
-        limits = jnp.array([[landmarks], [DIRECTIONS]])
-        landmark, planes = jax.random.randint(key, (2, len(drawn.channel)), 0, limits)
-        return _in_planes(replace(drawn, landmark=landmark.astype("u2")), planes)
+    def draw(state: State, examples: Examples, config: Config) -> Probes:
+        drawn, limits = usual(state, examples, config), [[len(state.mean_shape)], [DIRECTIONS]]
+        landmark, direction = jax.random.randint(
+            state.stage_key(9), (2, config.probes), 0, jnp.array(limits)
+        )
+        channel = drawn.channel - drawn.channel % DIRECTIONS + direction.astype("u1")
+        return replace(drawn, landmark=landmark.astype("u2"), channel=channel)
 
-    return _redrawn(change)
-
-
-def grey_probes() -> Variant:
-    """Every ninth probe reads grey."""
-    return _redrawn(lambda drawn, *_: _in_planes(drawn, jnp.arange(len(drawn.channel)) % PLANES))
+    return _replacing(regression, "_draw_probes", draw)
 
 
 def best_of(count: int) -> Variant:
     """Each fern is the one of `count` random ones that leaves the least error (section 2.5)."""
 
     def boost(
-        pool: Pool,
+        values: Array,
         targets: Array,
         basis: Array,
         draws: Draws,
+        choose: object,
         population: Population,
         config: Config,
         code: Coder,
@@ -100,14 +102,14 @@ def best_of(count: int) -> Variant:
         def random_fern(key: Array) -> Ferns:
             pair_key, threshold_key = jax.random.split(key)
             pairs = jax.random.randint(pair_key, (2, config.depth), 0, config.probes)
-            differences = take(pool.values, pairs[0]) - take(pool.values, pairs[1])
+            differences = take(values, pairs[0]) - take(values, pairs[1])
             reach = config.threshold_width * population.largest(jnp.abs(differences))
             threshold = jax.random.uniform(threshold_key, reach.shape, minval=-reach, maxval=reach)
             return Ferns(pairs.astype("u2"), threshold.astype("f2"))
 
         def fit_fern(residuals: Array, drawn: Array) -> tuple[Array, tuple[Ferns, Any]]:
             def fitted(key: Array) -> tuple[Array, Array]:
-                reached = random_fern(key).leaves(pool.values)
+                reached = random_fern(key).leaves(values)
                 return reached, fit_leaves(reached, residuals, population, config)
 
             def gain(key: Array) -> Array:
@@ -126,4 +128,4 @@ def best_of(count: int) -> Variant:
         residuals, (ferns, codes) = jax.lax.scan(fit_fern, targets, draws.thresholds[:, 0])
         return jax.tree.map(lambda x: jnp.moveaxis(x, 0, -1), ferns), codes, residuals
 
-    return _replacing(training, "boost", boost)
+    return _replacing(regression, "boost", boost)

@@ -11,6 +11,7 @@ from esrjax import Config
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 GOLDEN = Path(__file__).parent / "golden"
+KEY = jax.random.key(0)
 TINY = Config(
     stages=5,
     ferns_per_stage=24,
@@ -69,7 +70,8 @@ def disk_that_fills_at(size):
 
 
 def same_arrays(a, b):
-    return all(jax.tree.leaves(jax.tree.map(np.array_equal, a, b)))
+    pairs = zip(jax.tree.leaves(a), jax.tree.leaves(b), strict=True)
+    return all(np.array_equal(*pair) for pair in pairs)
 
 
 def distance(a, b):

@@ -28,8 +28,9 @@ def head_inputs(responses: Response) -> tuple[Float[Array, " inputs"], Int[Array
 class ConfidenceHead:
     """Two logistic scores: that the object is there, and that the fit is close if it is.
 
-    It keeps the `probes` and `ferns` of the last stage that it was fitted to, and each stage's
-    `usual_steps`. With those it can still judge a cascade that has been cut short.
+    It can still judge a cascade that has been cut short. For that it keeps the `probes` and `ferns`
+    of the last stage that it was fitted to, each stage's `usual_steps`, and its `ceilings`: the
+    log odds that a fit which stops after each stage is close.
     """
 
     weights: Float[Array, "2 inputs"]
@@ -38,19 +39,22 @@ class ConfidenceHead:
     probes: Probes
     ferns: Ferns
     usual_steps: Float[Array, " stages"]
+    ceilings: Float[Array, " stages"]
 
     def scores(
         self, image: FeatureMap, shape: Shape, mean_shape: Shape, responses: Response
     ) -> Float[Array, " 2"]:
         """Of the `shape` that the stages with these stacked `responses` have reached."""
-        inputs, leaves = head_inputs(responses)
-        if len(responses.step) != len(self.usual_steps):
-            features, _ = observe(self.probes, image, shape, mean_shape)
-            taken = step_sizes(responses)[: len(self.usual_steps)]
-            # The steps that were not taken would have shrunk as they usually do.
-            to_come = taken[-1] + self.usual_steps[len(taken) :] - self.usual_steps[len(taken) - 1]
-            inputs, leaves = (
-                jnp.concatenate([features, taken, to_come]),
-                self.ferns.leaves(features),
-            )
+        if len(responses.step) == len(self.usual_steps):
+            return self._weighed(*head_inputs(responses))
+        features, _ = observe(self.probes, image, shape, mean_shape)
+        taken = step_sizes(responses)[: len(self.usual_steps)]
+        last = len(taken) - 1
+        # The steps that were not taken would have shrunk as they usually do.
+        to_come = taken[last] + self.usual_steps[last + 1 :] - self.usual_steps[last]
+        inputs = jnp.concatenate([features, taken, to_come])
+        present, close = self._weighed(inputs, self.ferns.leaves(features))
+        return jnp.stack([present, -jnp.logaddexp(-close, -self.ceilings[last])])
+
+    def _weighed(self, inputs: Array, leaves: Array) -> Float[Array, " 2"]:
         return mix(inputs, self.weights.T) + self.leaves.sum_rows(leaves) + self.bias

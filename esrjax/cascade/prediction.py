@@ -19,10 +19,13 @@ from esrjax.geometry.similarity import Shape
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
 class Prediction:
-    """Landmarks in crop pixels, and a confidence between 0 and 1.
+    """What `predict` finds.
 
-    `spread` is each landmark's root mean square distance from its place over several starts, and
-    `None` for one start.
+    Attributes:
+        points: In crop pixels.
+        confidence: From 0 to 1.
+        spread: Each landmark's root mean square distance from its place over several starts.
+            `None` for one start.
     """
 
     points: Float[Array, "landmarks 2"]

@@ -18,7 +18,13 @@ _HALVE_FROM = 1.9  # For a slighter reduction, interpolation alone averages enou
 
 @dataclass(frozen=True)
 class Crop:
-    """Grey pixels whose first lies at `corner` in the image, and which are `step` apart there."""
+    """A part of an image, at the size that a model reads.
+
+    Attributes:
+        pixels: Grey levels.
+        corner: Where the first of them lies in the image.
+        step: How far apart they lie there.
+    """
 
     pixels: UInt8[np.ndarray, "height width"]
     corner: tuple[float, float]

@@ -20,9 +20,20 @@ def export_model(
     runtime: PathLike | None = None,
     force: bool = False,
 ) -> list[Path]:
-    """Convert a model, check that it gives JAX's points, and write it. Returns the files written.
+    """Convert a model, check that it gives JAX's points, and write it.
 
-    `web` writes a folder, with onnxruntime-web copied from `runtime` or else fetched by npm.
+    Args:
+        model: A trained model.
+        path: The file to write, or for `web` the folder.
+        format: The runtime to convert for.
+        runtime: For `web`, a copy of onnxruntime-web. By default npm fetches it.
+        force: Whether to replace files that are there.
+
+    Returns:
+        The files written.
+
+    >>> esrjax.export_model(model, "shapes.mlir", "stablehlo")[0].name
+    'shapes.mlir'
     """
     path = Path(path)
     refuse_in_forked_child("exporting")

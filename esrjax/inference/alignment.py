@@ -30,9 +30,12 @@ _copies: WeakKeyDictionary[Model, Model] = WeakKeyDictionary()
 
 @dataclass(frozen=True, eq=False)
 class Alignment:
-    """Landmarks in image pixels and a confidence from 0 to 1; for a batch, with a leading axis.
+    """Where the landmarks are. For a batch, each field has a leading axis.
 
-    `spread` is each landmark's scatter over several starts, in pixels, and `None` for one start.
+    Attributes:
+        points: In image pixels.
+        confidence: From 0 to 1.
+        spread: Each landmark's scatter over several starts, in pixels. `None` for one start.
     """
 
     points: Float[np.ndarray, "*batch landmarks 2"]
@@ -41,7 +44,16 @@ class Alignment:
 
 
 def crop(model: Model, image: ImageLike, box: BoxLike) -> Crop:
-    """The fixed-size grey crop that `predict` reads, and the way back to the image."""
+    """The fixed-size grey crop that `predict` reads, and the way back to the image.
+
+    Args:
+        model: Its framing decides the crop.
+        image: A grey or RGB array, or a path.
+        box: (left, top, right, bottom), or a dlib rectangle.
+
+    >>> esrjax.crop(esrjax.pretrained(), portrait(), (170, 150, 360, 335)).pixels.shape
+    (144, 144)
+    """
     pixels = as_image(image)
     return cut(pixels, box_in(pixels, box), model.framing)
 
@@ -49,10 +61,17 @@ def crop(model: Model, image: ImageLike, box: BoxLike) -> Crop:
 def align(
     model: Model, image: ImageLike, box: BoxLike | None = None, *, starts: int | None = None
 ) -> Alignment:
-    """The landmarks of the object in `box`: (left, top, right, bottom), or a dlib rectangle.
+    """The landmarks of one object.
 
-    The image is a grey or RGB array, or a path. Without a box, the model frames the image as it
-    did in training, and there must be just one object in it.
+    Args:
+        model: A trained model.
+        image: A grey or RGB array, or a path.
+        box: (left, top, right, bottom), or a dlib rectangle. Without one, the model frames the
+            image as it did in training, and there must be just one object in it.
+        starts: With several, the result is their median. The default is the model's own.
+
+    >>> esrjax.align(esrjax.pretrained(), portrait(), (170, 150, 360, 335)).points.shape
+    (68, 2)
     """
     refuse_in_forked_child("aligning")
     pixels = as_image(image)
@@ -73,7 +92,17 @@ def align_batch(
     *,
     starts: int | None = None,
 ) -> Alignment:
-    """`align` for each image and its box, on all cores. The images may differ in size."""
+    """`align` for each image and its box, on all cores or devices.
+
+    Args:
+        model: A trained model.
+        images: Arrays or paths. They may differ in size.
+        boxes: One for each image.
+        starts: As for `align`.
+
+    >>> esrjax.align_batch(model, data.images, data.boxes).points.shape
+    (100, 7, 2)
+    """
     if len(images) != len(boxes):
         raise InputError(
             f"there are {len(images)} images but {len(boxes)} boxes. "
@@ -98,7 +127,18 @@ def align_batch(
 def align_all(
     model: Model, image: ImageLike, *, smallest: float | None = None, starts: int | None = None
 ) -> tuple[Float[np.ndarray, "n 4"], Alignment]:
-    """The box and the landmarks of every face in an image. `smallest` is `detect_faces`'s."""
+    """The box and the landmarks of every face in an image.
+
+    Args:
+        model: A trained model.
+        image: A grey or RGB array, or a path.
+        smallest: As for `detect_faces`.
+        starts: As for `align`.
+
+    >>> boxes, found = esrjax.align_all(esrjax.pretrained(), portrait())
+    >>> boxes.shape, found.points.shape
+    ((1, 4), (1, 68, 2))
+    """
     pixels = as_image(image)
     boxes = find_boxes(model, pixels, smallest)
     return boxes, align_batch(model, [pixels] * len(boxes), boxes, starts=starts)

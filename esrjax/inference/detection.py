@@ -38,8 +38,13 @@ def _detector() -> Any:
 def detect_faces(image: ImageLike, *, smallest: float | None = None) -> Float[np.ndarray, "n 4"]:
     """The boxes of the roughly upright faces in an image, the most certain first.
 
-    `smallest` is the width in pixels of the smallest face to look for; the time goes with its
-    inverse square. It defaults to 32, or in a large photo to a fiftieth of the photo's size.
+    Args:
+        image: A grey or RGB array, or a path.
+        smallest: The width in pixels of the smallest face to look for. The time goes with its
+            inverse square. It defaults to 32, or in a large photo to a fiftieth of its size.
+
+    >>> esrjax.detect_faces(portrait()).shape
+    (1, 4)
     """
     pixels = grey(as_image(image))
     if smallest is None:

@@ -9,7 +9,7 @@ from esrjax._base.arrays import median_where
 from esrjax._base.compilation import map_crops
 from esrjax.cascade.confidence import ConfidenceHead, head_inputs
 from esrjax.cascade.model import Model
-from esrjax.cascade.prediction import run_stages
+from esrjax.cascade.stage import Response, Stage
 from esrjax.features.probes import FeatureMap
 from esrjax.geometry.metrics import usual_errors
 from esrjax.learning.examples import Examples
@@ -37,14 +37,19 @@ def calibrate(model: Model, examples: Examples, verdict: Verdict) -> ConfidenceH
     """
     crops, truth, held, trained, decoy = _chosen(examples)
 
-    def observe(pixels: Array) -> tuple[Array, Array, Array]:
+    def observe(pixels: Array, truth: Array) -> tuple[Array, ...]:
         image = FeatureMap.of(pixels, model.framing, model.channels)
-        shape, responses = run_stages(model.stages, image, model.mean_shape, model.mean_shape)
-        return shape, *head_inputs(responses)
 
-    shapes, inputs, leaves = map_crops(observe, crops)
+        def run(shape: Array, stage: Stage) -> tuple[Array, tuple[Array, Response]]:
+            shape, response = stage(image, shape, model.mean_shape)
+            return shape, (shape, response)
+
+        shape, (path, responses) = jax.lax.scan(run, model.mean_shape, model.stages)
+        return shape, distances(path, truth[None]), *head_inputs(responses)
+
+    shapes, on_the_way, inputs, leaves = map_crops(observe, crops, truth)
     reference = jnp.where(held.any(), held, trained)
-    errors = distances(shapes, truth) / object_size(examples)
+    errors = on_the_way[:, -1] / object_size(examples)
     # Closeness is in the measure that `evaluate` uses, which is stricter on a turned face.
     usual = usual_errors(shapes, truth, examples.scheme)
     found = (errors < jnp.maximum(LOST, 2 * median_where(errors, reference))) & jnp.isfinite(usual)
@@ -64,7 +69,7 @@ def calibrate(model: Model, examples: Examples, verdict: Verdict) -> ConfidenceH
     # No fit of a failed model is to be trusted above another.
     gain = jnp.where(verdict.failed, gain.at[1].set(0), gain)
     bias = jnp.where(verdict.failed, bias.at[1].set(_LOGISTIC_GAIN / _LEAST_SCATTER * margin), bias)
-    last = model.stage(-1)
+    last, excess = model.stage(-1), Population(reference).mean(jnp.log(on_the_way + 1e-6))
     return ConfidenceHead(
         weights * gain[:, None],
         DenseTable(table * gain[None, None]),
@@ -72,6 +77,7 @@ def calibrate(model: Model, examples: Examples, verdict: Verdict) -> ConfidenceH
         last.probes,
         last.ferns,
         Population(reference).mean(inputs[:, -model.stage_count :]),
+        _LOGISTIC_GAIN / scatter * (margin + excess[-1] - excess),
     )
 
 

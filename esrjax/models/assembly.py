@@ -98,6 +98,7 @@ def assemble(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:
             take("confidence.bias", "float32", "2"),
             *readers("confidence", ""),
             usual_steps,
+            take("confidence.ceilings", "float32", "judged_stages"),
         ),
         framing=_framing(header["framing"]),
         channels=channels,

@@ -9,5 +9,9 @@ PATH = Path(__file__).with_name("faces68.esr")
 
 
 def pretrained() -> Model:
-    """The bundled 68-point model. It is for research only: see `model.origin.terms`."""
+    """The bundled 68-point model. It is for research only: see `model.origin.terms`.
+
+    >>> esrjax.pretrained().scheme.is_face
+    True
+    """
     return load(PATH)

@@ -102,6 +102,10 @@ def load(path: PathLike) -> Model:
 
     Args:
         path: A file that `save` wrote.
+
+    >>> esrjax.save(model, "shapes.esr")
+    >>> esrjax.load("shapes.esr").stage_count
+    5
     """
     with blaming(path):
         if not Path(path).is_file():

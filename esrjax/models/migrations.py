@@ -11,6 +11,7 @@ from esrjax.learning.config import FACE_PIXELS
 Header = dict[str, Any]
 Arrays = dict[str, np.ndarray]
 
+_NO_CEILING = 20.0
 _STEP_DECAY = 0.45  # How far the log of a step's squared size usually falls from stage to stage.
 _READERS = "probes.landmark", "probes.offset", "probes.channel", "ferns.pairs", "ferns.threshold"
 
@@ -23,6 +24,7 @@ def from_version_1(header: Header, arrays: Arrays) -> tuple[Header, Arrays]:
     header["gradients"] = {"blurs": blurs, "grey": True} if blurs else None
     arrays |= {f"confidence.{name}": arrays[f"stages.{name}"][-1] for name in _READERS}
     arrays["confidence.usual_steps"] = -_STEP_DECAY * np.arange(stages, dtype=np.float32)
+    arrays["confidence.ceilings"] = np.full(stages, _NO_CEILING, np.float32)
     header["scheme"] = asdict(guess_scheme(arrays["mean_shape"], origin.pop("landmark_names")))
 
     config = origin["config"] = dict(origin["config"])

@@ -22,10 +22,16 @@ _FACES_IN_CACHE = 16
 def face_features(
     faces: ArrayLike, kind: Literal["gradients", "wavelets"] = "gradients"
 ) -> Float[np.ndarray, "faces features"]:
-    """Features of grey faces of shape (N, H, W), which are upright and framed alike.
+    """Nonnegative features that tell faces apart.
 
-    `gradients` are histograms of gradient direction, with the face's two halves folded together.
-    `wavelets` are the paper's: two levels of the D4 transform, or fewer for a small image.
+    Args:
+        faces: Grey faces of shape (N, H, W), upright and framed alike.
+        kind: `gradients` are histograms of gradient direction, with the face's two halves folded
+            together. `wavelets` are the paper's: two levels of the D4 transform, or fewer for a
+            small image.
+
+    >>> len(esrjax.face_features(data.images[:3]))
+    3
     """
     pixels = np.asarray(faces)
     if pixels.ndim != 3 or not pixels.size or min(pixels.shape[1:]) < 8:

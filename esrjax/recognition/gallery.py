@@ -50,6 +50,15 @@ class Gallery:
     """People and their faces in one SQLite file, which the first `enroll` creates.
 
     Good for small galleries of cooperative photos. Not fit for security decisions.
+
+    Args:
+        path: The file.
+        model: The face model that frames the photos. By default, the bundled one.
+
+    >>> gallery = esrjax.Gallery("people.db")
+    >>> _ = gallery.enroll("Grace", portrait())
+    >>> gallery.identify(portrait())[0].name
+    'Grace'
     """
 
     def __init__(self, path: PathLike, model: Model | None = None) -> None:

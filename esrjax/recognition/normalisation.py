@@ -24,9 +24,17 @@ _STIFFNESS = 0.3
 def aligned_crop(
     image: ImageLike, points: ArrayLike, size: int = 128, margin: float = 0.25
 ) -> np.ndarray:
-    """A square crop of a face, turned and scaled by its 68 landmarks, in the array's colours.
+    """A square crop of a face, turned and scaled by its landmarks, in the array's colours.
 
-    `margin` is the room on each side, in face widths.
+    Args:
+        image: A grey or RGB array, or a path.
+        points: The face's 68 landmarks.
+        size: The crop's side in pixels.
+        margin: The room on each side, in face widths.
+
+    >>> face = esrjax.align(esrjax.pretrained(), portrait(), (170, 150, 360, 335))
+    >>> esrjax.aligned_crop(portrait(), face.points, 64).shape
+    (64, 64, 3)
     """
     shape = np.asarray(points, float)
     if shape.shape != (len(IBUG_68.mirror), 2) or not np.isfinite(shape).all():

@@ -35,7 +35,14 @@ def opened(path: PathLike, *, category: str | None = None, y_up: bool = False) -
 
 
 def info(subject: Subject | PathLike) -> dict[str, Any]:
-    """A model's structure and terms, a gallery's people, or a dataset's problems, for JSON."""
+    """A model's structure and terms, a gallery's people, or a dataset's problems, for JSON.
+
+    Args:
+        subject: A model, a gallery or a dataset, or the path of one.
+
+    >>> esrjax.info(esrjax.pretrained())["landmarks"]
+    68
+    """
     if not isinstance(subject, Subject):
         subject = opened(subject)
     if isinstance(subject, Gallery):

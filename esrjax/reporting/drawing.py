@@ -16,7 +16,16 @@ _TILE, _COLUMNS, _CAPTION = 256, 4, 22
 
 
 def draw(image: ImageLike, points: ArrayLike, boxes: ArrayLike = ()) -> np.ndarray:
-    """An RGB copy of the image with one or several shapes, and any boxes, drawn on it."""
+    """An RGB copy of an image, with landmarks drawn on it.
+
+    Args:
+        image: A grey or RGB array, or a path.
+        points: One shape, or several.
+        boxes: Any boxes to draw too.
+
+    >>> esrjax.draw(data.images[0], data.points[0], data.boxes[:1]).shape
+    (96, 96, 3)
+    """
     canvas = rgb(image)
     shapes = np.asarray(points, float)
     for left, top, right, bottom in np.reshape(boxes, (-1, 4)).round().astype(int).tolist():

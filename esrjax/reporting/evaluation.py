@@ -30,9 +30,15 @@ logger = logging.getLogger(__name__)
 class Evaluation:
     """The errors on the records of `data`, in percent of a length or in pixels.
 
-    A record fails if its error exceeds `limit`, where the curve under `auc` ends too.
-    `trained_on` counts the records whose photo the model learnt from, and `left_out` those that
-    could not be scored. `boxes_from_truth` says that the boxes give the answer away in part.
+    Attributes:
+        data: The records that were scored.
+        result: Their alignments.
+        landmark_errors: NaN where a landmark is not labelled.
+        normaliser: What the errors are measured against.
+        limit: A record with a larger error fails. The curve under `auc` ends there too.
+        trained_on: The number of records whose photo the model learnt from.
+        left_out: The number that could not be scored.
+        boxes_from_truth: Whether the boxes give the answer away in part.
     """
 
     data: Dataset
@@ -89,8 +95,17 @@ def evaluate(
 ) -> Evaluation:
     """Align every record, framed as the model was in training, and measure the error.
 
-    The default normaliser is the distance between the pupils for faces, and else the box's size.
-    `boxes` frames the records another way, as it does in `train`.
+    Args:
+        model: A trained model.
+        data: Labelled images that it has not learnt from.
+        normaliser: The length that errors are a percentage of. The default is the distance between
+            the pupils for faces, and else the box's size.
+        limit: A record with a larger error counts as a failure.
+        starts: As for `align`.
+        boxes: Frames the records another way, as it does in `train`.
+
+    >>> esrjax.evaluate(model, data, normaliser="pixels").mean < 1
+    True
     """
     data = in_order_of(model, data)
     if not 0 < limit < np.inf:

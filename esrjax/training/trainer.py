@@ -56,7 +56,7 @@ def examples(
         terms: The conditions of use, for the models that are learnt from these examples.
 
     >>> esrjax.examples(data, config).crops.shape
-    (100, 64, 64)
+    (100, 72, 72)
     """
     key = jax.random.key(0) if key is None else key
     split = _split(data, (config or Config()).checked(), key, boxes)

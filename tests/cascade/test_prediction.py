@@ -12,8 +12,8 @@ from scipy.ndimage import convolve1d
 import esrjax
 from compress import DenseTable
 from esrjax.cascade.prediction import median
-from esrjax.features.channels import Channels
-from esrjax.geometry.similarity import invert, normalising_pose, turn
+from esrjax.geometry.similarity import fit_pose, invert, turn
+from esrjax.learning import Gradients
 from tests.helpers import distance
 
 
@@ -53,12 +53,12 @@ def test_a_wrong_crop_is_refused(model, crops):
 def test_a_pose_is_recovered(scale, angle, landmarks):
     mean = np.random.default_rng(landmarks).normal(size=(landmarks, 2)).astype(np.float32)
     pose = scale * jnp.array([np.cos(angle), np.sin(angle)])
-    found = invert(normalising_pose(turn(mean, pose) + 3, mean))
+    found = invert(fit_pose(turn(mean, pose) + 3, mean))
     np.testing.assert_allclose(found, pose, atol=1e-3)
 
 
 def test_one_landmark_has_the_identity_pose():
-    assert normalising_pose(jnp.array([[3.0, 4.0]]), jnp.ones((1, 2))).tolist() == [1, 0]
+    assert fit_pose(jnp.array([[3.0, 4.0]]), jnp.ones((1, 2))).tolist() == [1, 0]
 
 
 @given(st.lists(st.integers(-9, 9), min_size=1, max_size=8))
@@ -85,4 +85,8 @@ def test_channels_match_a_plain_version():
     fine = blur(np.concatenate([gradients, 255 * pool(brightness)]), 1)
     expected = np.concatenate([fine, blur(fine, 2)])
     inner = np.s_[:, 8:-8, 8:-8]
-    np.testing.assert_allclose(Channels(2)(pixels)[inner], expected[inner] - 0.5, atol=0.55)
+    expected = expected[inner] - 0.5
+    np.testing.assert_allclose(Gradients(2, grey=True)(pixels)[inner], expected, atol=0.55)
+    np.testing.assert_allclose(
+        Gradients(2)(pixels)[inner], np.delete(expected, [8, 17], 0), atol=0.55
+    )

@@ -31,7 +31,7 @@ def drifting_film(photo):
 @pytest.fixture(scope="module")
 def site(faces, photo, tmp_path_factory):
     folder = tmp_path_factory.mktemp("web")
-    model = faces.with_origin(replace(faces.origin, terms=TERMS))
+    model = replace(faces, origin=replace(faces.origin, terms=TERMS))
     esrjax.export_model(model, folder, "web", runtime=CACHED_RUNTIME)
     (folder / "film.y4m").write_bytes(drifting_film(photo))
     flags = ["--use-fake-ui-for-media-stream", "--use-fake-device-for-media-stream"]

@@ -50,7 +50,7 @@ def test_new_sizes_and_models_compile_nothing(model, new_shapes):
     image, box = new_shapes.images[0], new_shapes.boxes[0]
     esrjax.align_batch(model, [image] * 33, [box] * 33)
     esrjax.align(model, image, box)
-    other = model.with_origin(replace(model.origin, terms="Other terms."))
+    other = replace(model, origin=replace(model.origin, terms="Other terms."))
     with compilations() as compiled:
         for count in (0, 1, 2, 7, 32, 70):
             images = [np.pad(image, (0, n)) for n in range(count)]

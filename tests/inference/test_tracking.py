@@ -9,7 +9,6 @@ import pytest
 
 import esrjax
 from esrjax.data.video import read_video, write_video
-from esrjax.inference.tracking.step import Track
 from tests.helpers import disk_that_fills_at, distance
 
 
@@ -142,7 +141,7 @@ def test_a_full_disk_leaves_the_old_video(name, lacking, tmp_path):
 
 def test_the_step_runs_under_scan(model, new_shapes):
     crop = esrjax.crop(model, new_shapes.images[0], new_shapes.boxes[0])
-    start = Track.at(np.float32(new_shapes.points[0] + 4), np.float32(1))
+    start = esrjax.Track.at(np.float32(new_shapes.points[0] + 4), np.float32(1))
 
     def step(track, pixels):
         return esrjax.track_step(model, track, pixels, np.float32(crop.corner), crop.step), None

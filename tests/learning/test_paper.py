@@ -4,12 +4,16 @@ import jax
 import numpy as np
 
 import esrjax
+from esrjax import learning
 from esrjax.learning.boosting import draw_ferns
-from esrjax.learning.shapes import donors, mean_shape, representative_shapes
-from esrjax.training import preparation
-from esrjax.training.run import Run
+from esrjax.learning.population import Population
+from esrjax.learning.starts import donors, mean_shape, representative_shapes
 from tests.helpers import PAPER, distance
 from tests.learning import reference
+
+
+def all_of(rows):
+    return Population(np.ones(rows, bool))
 
 
 def test_the_preset_has_the_papers_parameters():
@@ -19,19 +23,18 @@ def test_the_preset_has_the_papers_parameters():
 
 
 def test_a_stage_learns_what_the_reference_learns(shapes):
-    rng, data, key = np.random.default_rng(0), shapes[:30], jax.random.key(1)
-    framing = preparation.choose_framing(data, PAPER, "given")
-    examples, _, _ = preparation.cut_examples(data, framing, rng)
-    run = Run.start(examples, examples[:0], framing, PAPER, key)
-    samples, starts = run.samples, run.shapes
-    stage, moved = jax.jit(esrjax.train_stage)(samples, starts, PAPER, 0.5, key=key)
+    examples = esrjax.examples(shapes[:30], PAPER.replace(validation=0))
+    state = learning.init(examples, PAPER, key=jax.random.key(1))
+    after, _ = learning.update(state, examples, PAPER)
+    stage, moved = jax.tree.map(lambda stacked: stacked[0], after.stages), after.shapes
+    framing, starts = examples.framing, state.shapes
 
-    draws = draw_ferns(samples.mean_shape, np.zeros((14, 2)), PAPER, key=jax.random.fold_in(key, 2))
-    images = np.repeat(examples.crops, 5, axis=0)
+    draws = draw_ferns(state.mean_shape, np.zeros((14, 2)), PAPER, key=state.stage_key(2))
+    images = np.repeat(np.asarray(examples.crops), 5, axis=0)
     before = framing.to_pixels(np.asarray(starts, float)).reshape(150, -1, 2)
-    truths = framing.to_pixels(np.repeat(examples.truth, 5, axis=0))
+    truths = framing.to_pixels(np.repeat(np.asarray(examples.truth), 5, axis=0))
     indexing = (
-        framing.to_pixels(np.asarray(samples.mean_shape, float)),
+        framing.to_pixels(np.asarray(state.mean_shape, float)),
         np.asarray(stage.probes.landmark),
         np.asarray(stage.probes.offset, float).T * framing.box_pixels,
     )
@@ -84,7 +87,7 @@ def test_results_stay_in_the_span_of_the_training_shapes(shapes):
 
 
 def test_starts_are_other_images_drawn_without_replacement():
-    drawn = donors(30, 20, np.random.default_rng(0))
+    drawn = donors(all_of(30), np.random.default_rng(0).random((30, 20))).tolist()
     assert all(len(set(row)) == 20 and image not in row for image, row in enumerate(drawn))
 
 
@@ -93,7 +96,7 @@ def test_the_mean_shape_ignores_rotation():
     true = rng.normal(size=(9, 2)) @ (1, 1j)
     true -= true.mean()
     turned = true * np.exp(1j * np.linspace(-1, 1, 21))[:, None]
-    mean = mean_shape(np.stack([turned.real, turned.imag], axis=-1))
+    mean = mean_shape(np.stack([turned.real, turned.imag], axis=-1, dtype="f4"), all_of(21))
     np.testing.assert_allclose(np.asarray(mean) @ (1, 1j), true, atol=1e-4)
 
 
@@ -101,5 +104,5 @@ def test_no_test_start_is_a_single_annotation():
     rng = np.random.default_rng(0)
     shapes = rng.normal(size=(12, 4, 2)).astype(np.float32)
     shapes[0] += 50
-    starts = representative_shapes(shapes, shapes.mean(axis=0), 5, rng)
-    assert np.abs(starts[:, None] - shapes).max(axis=(2, 3)).min() > 0.05
+    starts = representative_shapes(shapes, shapes.mean(axis=0), 5, all_of(12))
+    assert np.abs(starts[:, None] - shapes[None]).max(axis=(2, 3)).min() > 0.05

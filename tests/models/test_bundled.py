@@ -20,7 +20,7 @@ def points(faces, photo):
 
 
 def test_the_eyes_are_found(points):
-    eyes = [points[eye].mean(axis=0) for eye in IBUG_68.eyes]
+    eyes = [points[list(eye)].mean(axis=0) for eye in IBUG_68.eyes]
     assert distance(eyes, [(222, 192), (305, 188)]) < 6
 
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import esrjax
-from esrjax.features.channels import Channels
+from esrjax.learning import Gradients
 from esrjax.models.file import to_bytes
 from tests.helpers import same_arrays
 
@@ -80,7 +80,7 @@ def test_a_flipped_bit_is_noticed(model_path, place, bit):
 
 
 def test_a_part_that_a_file_cannot_restore_is_refused(model, tmp_path):
-    class Inverted(Channels):
+    class Inverted(Gradients):
         def __call__(self, pixels):
             return super().__call__(255 - pixels)
 

@@ -6,7 +6,7 @@ import pytest
 import esrjax
 from esrjax.geometry.boxes import around, moved
 from esrjax.geometry.metrics import area_under_curve, landmark_errors
-from esrjax.geometry.schemes import IBUG_68, face_scheme
+from esrjax.geometry.schemes import IBUG_68, guess_scheme
 from esrjax.geometry.symmetry import infer_mirror
 from esrjax.training.preparation import typical_shape
 
@@ -46,10 +46,10 @@ def test_other_landmarks_are_refused(model, new_shapes):
 
 def test_the_mirror_of_real_faces_is_inferred(shared):
     typical = typical_shape(esrjax.load_dataset(shared / "300w/train"))
-    assert face_scheme(typical) is IBUG_68
+    assert guess_scheme(typical) == IBUG_68
     assert tuple(infer_mirror(typical)) == IBUG_68.mirror
 
 
 def test_not_every_68_points_are_a_face():
     angles = np.linspace(0, 2 * np.pi, 68, endpoint=False)
-    assert face_scheme(np.c_[np.cos(angles), np.sin(angles)]) is None
+    assert not guess_scheme(np.c_[np.cos(angles), np.sin(angles)]).is_face

@@ -2,7 +2,8 @@ import os
 import socket
 import subprocess
 import sys
-from functools import partial
+from dataclasses import replace
+from functools import cache, partial
 
 import jax
 import numpy as np
@@ -11,13 +12,12 @@ import pytest
 import compress
 import esrjax
 import nmf
+from esrjax import learning
+from esrjax._base import compilation
+from esrjax.learning import steps
 from esrjax.models.file import to_bytes
-from esrjax.training import preparation
-from esrjax.training.run import Run
-from tests.helpers import PAPER, SETTINGS, TINY, write_pts_folder
+from tests.helpers import KEY, PAPER, SETTINGS, TINY, compilations, write_pts_folder
 from tests.synthetic import generated_shapes
-
-KEY = jax.random.key(0)
 
 
 def interrupt_at(stage):
@@ -119,73 +119,62 @@ def test_alignment_and_inmf_on_several_devices(model, model_path, shapes, tmp_pa
     np.testing.assert_allclose(found["bases"], [own.bases for own in classes.values()], atol=1e-6)
 
 
-def test_the_accelerators_primitives_give_the_same_stage(shapes, monkeypatch):
-    framing = preparation.choose_framing(shapes, TINY, "given")
-    examples = preparation.cut_examples(shapes, framing, np.random.default_rng(0))[0]
-    run = Run.start(examples[:90], examples[90:], framing, TINY, KEY)
+def test_the_accelerators_primitives_give_as_good_a_model(model, shapes, new_shapes, monkeypatch):
+    from esrjax.training.run import steps_on
 
-    def moved():
-        return jax.jit(lambda *a: esrjax.train_stage(*a, TINY, 0.0, key=KEY)[1])(
-            run.samples, run.shapes
-        )
-
-    expected = moved()
-    monkeypatch.setattr("esrjax._base.compilation.on_cpu", lambda: False)
+    monkeypatch.setattr(compilation, "on_cpu", lambda: False)
+    monkeypatch.setattr(compilation, "_MOST_CROPS", 48)
     monkeypatch.setattr(jax.lax, "platform_dependent", lambda x, *, cpu, default: default(x))
-    before, after = (np.abs(s - run.samples.truth[:, None]).mean() for s in (expected, moved()))
-    assert after == pytest.approx(before, rel=0.02)
+    monkeypatch.setattr("esrjax.training.run.steps_on", cache(steps_on.__wrapped__))
+    other = esrjax.train(shapes, TINY, key=KEY)
+    with compilations() as compiled:
+        esrjax.train(generated_shapes(99), TINY, key=KEY)
+    monkeypatch.undo()
+    assert not compiled
+    ours, theirs = (esrjax.evaluate(m, new_shapes) for m in (model, other))
+    assert theirs.mean == pytest.approx(ours.mean, rel=0.2)
+    assert (
+        np.median(esrjax.align_batch(other, new_shapes.images, new_shapes.boxes).confidence) > 0.7
+    )
 
 
 @pytest.mark.parametrize("platform", ["cuda", "tpu"])
 def test_everything_lowers_for_accelerators(
-    platform, model, sparse_model, paper_model, shapes, monkeypatch
+    platform, model, sparse_model, paper_model, examples, monkeypatch
 ):
     from esrjax.inference.alignment import _batch_predictor
-    from esrjax.inference.tracking.step import Track
-    from esrjax.learning.gaps import fill_gaps
-    from esrjax.learning.samples import Population
-    from esrjax.learning.shapes import mean_shape
     from esrjax.shrinking import coding, refinement
-    from esrjax.training import calibration as confidence
 
-    examples = preparation.cut_examples(shapes[:8], model.framing, np.random.default_rng(0))[0]
-    run = Run.start(examples, examples[:0], model.framing, TINY.replace(least_samples=0), KEY)
-    samples, starts, crop, rows = run.samples, run.shapes, examples.crops[0], np.ones((9, 6), "f4")
-    features, poses = np.ones((8, 8, 110), "f4"), np.ones((8, 8, 2), "f4")
-    monkeypatch.setattr("esrjax._base.compilation.on_cpu", lambda: False)
+    state, crop, rows = (
+        learning.init(examples, TINY, key=KEY),
+        examples.crops[0],
+        np.ones((9, 6), "f4"),
+    )
+    seen = steps.PLAIN.read(state, examples.bare(), model.stage(0).probes)
+    monkeypatch.setattr(compilation, "on_cpu", lambda: False)
+    # Static parts that no other test has, so that these are traced afresh.
+    gappy = replace(examples, has_gaps=True)
     jobs = [
-        *(
-            partial(esrjax.train_stage, samples, starts, c, 0.5, key=KEY)
-            for c in (TINY, PAPER, TINY.replace(leaves="sparse"))
-        ),
+        *(partial(learning.fit, gappy, c, key=KEY) for c in (PAPER, TINY.replace(leaves="sparse"))),
         *(partial(esrjax.predict, m, crop) for m in (model, sparse_model, paper_model)),
         *(
             partial(coding.recode, model, coding.Coding(method, 8, 3), key=KEY)
             for method in ("pca", "sparse")
         ),
         *(
-            partial(
-                refinement._refine_stage,
-                m.stage(0),
-                m.stage(0),
-                samples,
-                starts,
-                features,
-                poses,
-                TINY,
-                KEY,
-            )
+            partial(refinement._refine_stage, m.stage(0), m.stage(0), state, examples, TINY, seen)
             for m in (model, sparse_model)
         ),
         lambda: coding.distortion(*[coding.expanded(model.stages, model.stages)] * 2),
-        partial(_batch_predictor().__wrapped__, model, examples.crops, run.samples.counted, None),
-        partial(confidence._observer().__wrapped__, model, examples.crops, run.samples.counted),
-        partial(confidence._regress, rows, rows.astype("i4"), rows[:, :2], rows[:, :2], 2, 4),
+        partial(_batch_predictor().__wrapped__, model, examples.crops, examples.training, 1),
         partial(
-            esrjax.track_step, model, Track.at(model.mean_shape, 1.0), crop, np.zeros(2, "f4"), 1.0
+            esrjax.track_step,
+            model,
+            esrjax.Track.at(model.mean_shape, 1.0),
+            crop,
+            np.zeros(2, "f4"),
+            1.0,
         ),
-        partial(fill_gaps, examples.truth, np.ones((8, 7), bool), Population(np.ones(8, bool))),
-        partial(mean_shape, examples.truth),
         partial(compress.omp, rows, rows, 2),
         partial(nmf.plain.fit, rows, 2, key=KEY),
         partial(nmf.plain.encode, rows, rows),

@@ -3,34 +3,14 @@ from pathlib import Path
 
 import cv2
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import esrjax
-from esrjax.features.probes import Picture
 from esrjax.models.file import to_bytes
-from esrjax.training import preparation
-from esrjax.training.mirroring import choose_mirror
-from esrjax.training.run import Run
 from esrjax.training.validation import hold_out, photo_keys, source_photos
-from tests.helpers import TINY, compilations, distance, same_arrays
+from tests.helpers import KEY, TINY, compilations, distance, same_arrays
 from tests.synthetic import generated_shapes
-
-KEY = jax.random.key(0)
-
-
-def examples_of(data, config=TINY):
-    framing = preparation.choose_framing(data, config, "given")
-    return preparation.cut_examples(data, framing, np.random.default_rng(0))[0], framing
-
-
-@pytest.fixture(scope="module")
-def start(shapes):
-    examples, framing = examples_of(shapes[:40])
-    config = TINY.replace(least_samples=0)
-    run = Run.start(examples[:36], examples[36:], framing, config, KEY)
-    return run.samples, run.shapes
 
 
 @pytest.mark.parametrize("kind", ["model", "dense_model", "sparse_model"])
@@ -61,43 +41,6 @@ def test_very_few_landmarks(landmarks):
     model = esrjax.train(generated_shapes(60, landmarks=landmarks), TINY, key=KEY)
     test = generated_shapes(20, landmarks=landmarks, seed=1)
     assert esrjax.evaluate(model, test, normaliser="pixels").median < 1.5
-
-
-def test_the_stage_trainer_runs_under_scan_and_vmap(start):
-    samples, shapes = start
-
-    def final_error(rate, key):
-        def step(shapes, index):
-            config, stage_key = TINY.replace(learning_rate=rate), jax.random.fold_in(key, index)
-            return esrjax.train_stage(samples, shapes, config, index / 2, key=stage_key)[::-1]
-
-        moved, _ = jax.lax.scan(step, shapes, jnp.arange(3))
-        return jnp.abs(moved - samples.truth[:, None]).mean()
-
-    idle, learning = jax.jit(jax.vmap(final_error))(jnp.array([0, 0.8]), jnp.stack([KEY, KEY]))
-    assert learning < idle < jnp.abs(shapes - samples.truth[:, None]).mean()
-
-
-def test_training_moves_shapes_as_prediction_does(start):
-    samples, shapes = start
-    stage, moved = jax.jit(esrjax.train_stage)(samples, shapes, TINY, 0.0, key=KEY)
-
-    def apply(pixels, shape):
-        picture = Picture(samples.channels(pixels), samples.framing, samples.channels)
-        return stage(picture, shape, samples.mean_shape)[0]
-
-    assert distance(jax.jit(jax.vmap(apply))(samples.crops, shapes[:, 0]), moved[:, 0]) < 1e-4
-
-
-def test_held_out_images_teach_nothing(start):
-    samples, shapes = start
-    spoilt = replace(
-        samples, truth=samples.truth.at[36:].add(3.0), crops=samples.crops.at[36:].set(255)
-    )
-    stages = [
-        jax.jit(esrjax.train_stage)(s, shapes, TINY, 0.5, key=KEY)[0] for s in (samples, spoilt)
-    ]
-    assert same_arrays(*stages)
 
 
 def test_the_faces_of_one_photo_stay_together():
@@ -131,11 +74,9 @@ def fish(count, *, facing_one_way):
 
 @pytest.mark.parametrize("facing_one_way", [True, False])
 def test_validation_decides_on_mirroring(facing_one_way):
-    examples, framing = examples_of(fish(40, facing_one_way=facing_one_way))
-    chosen = choose_mirror(examples, np.arange(40), framing, TINY, key=KEY)
-    assert (chosen is None) == facing_one_way
-    asked = choose_mirror(examples, np.arange(40), framing, TINY.replace(mirror=True), key=KEY)
-    assert asked.tolist() == [1, 0]
+    data = fish(40, facing_one_way=facing_one_way)
+    assert esrjax.examples(data, TINY).scheme.mirror == (() if facing_one_way else (1, 0))
+    assert esrjax.examples(data, TINY.replace(mirror=True)).scheme.mirror == (1, 0)
 
 
 def test_a_lopsided_shape_cannot_be_mirrored(shapes):

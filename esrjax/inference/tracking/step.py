@@ -25,9 +25,14 @@ _FLOW_NOISE = 0.4  # In crop pixels.
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
 class Track:
-    """Smoothed landmarks in image pixels, and what the next frame's step needs.
+    """One object's state between frames. `Track.at` makes the first.
 
-    That is the fits' recent pull on the points, the image around them, and the number of fits.
+    Attributes:
+        points: Smoothed landmarks, in image pixels.
+        confidence: That of the last fit.
+        drift: The fits' recent pull on the points.
+        patches: The image around the points, to find them again by.
+        fits: The number of frames so far.
     """
 
     points: Shape
@@ -50,10 +55,22 @@ def track_step(
     corner: Float[Array, " 2"],
     step: float | Float[Array, ""],
 ) -> Track:
-    """Follow the object into a new frame's crop, whose `corner` and `step` are given.
+    """Follow the object into a new frame. Pure: use it under `jit` and `scan`.
 
     The points move as the image does, and then a share of the way to a fresh fit. That share is
     small unless fits keep pulling one way, so a still face is steady and a blink is kept.
+
+    Args:
+        model: A trained model.
+        track: The state after the last frame.
+        pixels: The new frame's `Crop.pixels`, cut around the last points.
+        corner: That crop's `corner`.
+        step: That crop's `step`.
+
+    >>> crop = esrjax.crop(model, data.images[0], data.boxes[0])
+    >>> track = esrjax.Track.at(jnp.float32(data.points[0]), 1.0)
+    >>> esrjax.track_step(model, track, crop.pixels, crop.corner, crop.step).points.shape
+    (7, 2)
     """
     corner, step = jnp.asarray(corner, jnp.float32)[None], jnp.float32(step)
     apart = jnp.sum((model.mean_shape[:, None] - model.mean_shape[None]) ** 2, axis=2)

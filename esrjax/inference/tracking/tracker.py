@@ -48,8 +48,16 @@ class Tracker:
     """Feed `update` the frames of one video, in order.
 
     The detector runs every few frames while an object is missing, and otherwise every
-    `detect_every` frames for newcomers. `smallest` is the least face width in pixels; by default
-    a thirteenth of the frame's size.
+    `detect_every` frames for newcomers.
+
+    Args:
+        model: By default, the bundled one.
+        detect_every: The most frames between two searches.
+        smallest: The least face width in pixels. By default, a thirteenth of the frame's size.
+
+    >>> tracker = esrjax.Tracker()
+    >>> [[face.id for face in tracker.update(portrait())] for frame in range(2)]
+    [[0], [0]]
     """
 
     def __init__(

@@ -1,12 +1,16 @@
 import os
+import subprocess
+import sys
+import tempfile
 
 import jax
+import jax.numpy as jnp
 import pytest
 from hypothesis import settings
 
 import esrjax
 from esrjax.demonstration import portrait
-from tests.helpers import PAPER, SHARED, TINY, write_pts_folder
+from tests.helpers import KEY, PAPER, SHARED, TINY, write_pts_folder
 from tests.synthetic import generated_shapes
 
 # On a GPU, the first process would take most of the memory and leave none to those that it starts.
@@ -15,13 +19,30 @@ jax.config.update("jax_numpy_rank_promotion", "raise")
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")
 
+QUICK_COMPILER = (
+    "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true "
+    "--xla_cpu_use_fusion_emitters=false"
+)
 
-@pytest.fixture(scope="session", autouse=True)
-def private_caches(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path_factory.mktemp("jax")))
-        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
-        yield
+
+def pytest_configure(config):
+    """Compiling takes most of the tests' time, so workers and children share a quick compiler."""
+    if hasattr(config, "workerinput"):
+        return
+    folder = tempfile.TemporaryDirectory()
+    config.add_cleanup(folder.cleanup)
+    os.environ["XDG_CACHE_HOME"] = folder.name
+    for name, value in {
+        "jax_compilation_cache_dir": folder.name,
+        "jax_persistent_cache_min_compile_time_secs": 0.1,
+    }.items():
+        jax.config.update(name, value)
+        os.environ[name.upper()] = str(value)
+    # XLA ends a process that is given a flag which it does not know, so another tries them first.
+    flags = {"XLA_FLAGS": QUICK_COMPILER}
+    trial = [sys.executable, "-c", "import jax; jax.devices('cpu')"]
+    if not subprocess.run(trial, env=os.environ | flags, capture_output=True).returncode:
+        os.environ.update(flags)
 
 
 @pytest.fixture(scope="session")
@@ -94,3 +115,23 @@ def faces():
 @pytest.fixture(scope="session")
 def photo():
     return portrait()
+
+
+@pytest.fixture(scope="session")
+def examples(shapes):
+    return esrjax.examples(shapes, TINY, key=KEY)
+
+
+@pytest.fixture(autouse=True)
+def names_in_docstrings(request):
+    """An example in a docstring runs in an empty folder, and may use these names."""
+    if not isinstance(request.node, pytest.DoctestItem):
+        return
+    request.getfixturevalue("monkeypatch").chdir(request.getfixturevalue("tmp_path"))
+    names = request.getfixturevalue("doctest_namespace")
+    names |= {"esrjax": esrjax, "learning": esrjax.learning, "jax": jax, "jnp": jnp}
+    names |= {"portrait": portrait, "config": TINY, "key": KEY}
+    source = "".join(example.source for example in request.node.dtest.examples)
+    for name, fixture in {"data": "shapes", "examples": "examples", "model": "model"}.items():
+        if name in source:
+            names[name] = request.getfixturevalue(fixture)
