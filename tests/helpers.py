@@ -6,8 +6,9 @@ import cv2
 import jax
 import numpy as np
 import pytest
+from PIL import Image
 
-from esrjax import Config
+from esrjax import Config, load_dataset
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 GOLDEN = Path(__file__).parent / "golden"
@@ -40,6 +41,22 @@ def write_pts_folder(data, folder):
         rows.append(f"shape{index:03}.png," + ",".join(f"{side:.4f}" for side in box))
     (folder / "boxes.csv").write_text("\n".join(rows) + "\n")
     return folder
+
+
+def write_photo(path, orientation=1, dot=(0, 0)):
+    """Stored as 40 wide and 30 high, with one white pixel."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    picture = Image.new("L", (40, 30))
+    picture.putpixel(dot, 255)
+    picture.getexif()[274] = orientation
+    picture.save(path, exif=picture.getexif())
+    return path
+
+
+def load(folder, name, text, **options):
+    (folder / name).parent.mkdir(parents=True, exist_ok=True)
+    (folder / name).write_bytes(text.encode())
+    return load_dataset(folder / name, **options)
 
 
 @contextmanager

@@ -36,9 +36,17 @@ ModelOption = Annotated[Path | None, typer.Option(help="A model file. Default: t
 OneBox = Annotated[str | None, typer.Option(metavar="L,T,R,B", help="One box, for every image.")]
 Photos = Annotated[list[Path], typer.Argument(help="Images, or folders of them.")]
 DataPath = Annotated[
-    Path, typer.Argument(help="A .pts folder, or a .xml, .json, .tps or .csv file.")
+    Path, typer.Argument(help="A project's folder, or a .xml, .json, .tps, .csv or .yaml file.")
 ]
-Category = Annotated[str | None, typer.Option(help="The category to read from a COCO file.")]
+Category = Annotated[str | None, typer.Option(help="The kind of object, in COCO, YOLO or LabelMe.")]
+Split = Annotated[
+    str | None, typer.Option(help="YOLO's train, val or test, or a DeepLabCut video.")
+]
+Curves = Annotated[bool, typer.Option("--curves", help="Read TPS curves as further landmarks.")]
+Format = Annotated[
+    Literal["pts", "dlib", "coco", "tps", "csv", "deeplabcut", "yolo", "labelme"] | None,
+    typer.Option(help="The format of --out. By default its suffix chooses, and a folder is pts."),
+]
 YUp = Annotated[bool, typer.Option("--y-up", help="The CSV file's y runs up from the bottom.")]
 Smallest = Annotated[float | None, typer.Option(help="The smallest face to detect, in pixels.")]
 Boxes = Annotated[
@@ -145,18 +153,25 @@ def open_model(path: Path | None, starts: int | None = None) -> "Model":
 
 
 def open_data(
-    path: Path, category: str | None, y_up: bool, model: "Model | None" = None
+    path: Path, model: "Model | None" = None, *, usual_split: str | None = None, **reading: Any
 ) -> "Dataset":
     """Annotations, checked for the one thing that a CSV file cannot say: which way y runs.
 
-    A `model` of their object can tell that from one record. The images alone take several.
+    A `model` of their object can tell that from one record. The images alone take several. Of a
+    project that is split, the `usual_split` is read unless the options for `reading` name another.
     """
-    from esrjax.data.formats import FILE_FORMATS, load_dataset, table
+    from esrjax.data.checks import seems_upside_down
+    from esrjax.data.formats import load_dataset, table, yolo
+    from esrjax.data.formats.choice import input_format
     from esrjax.inference.labelling import seems_upside_down_to
-    from esrjax.reporting.inspection import seems_upside_down
 
-    data = load_dataset(path, category=category, y_up=y_up)
-    if FILE_FORMATS.get(path.suffix.lower()) is not table:
+    module, file = input_format(path)
+    with blaming(file):
+        if module is yolo and not reading["split"] and usual_split in yolo.splits(file):
+            say(f"Reading the split `{usual_split}`. --split chooses another.")
+            reading["split"] = usual_split
+    data, y_up = load_dataset(path, **reading), reading["y_up"]
+    if module is not table:
         return data
     if seems_upside_down(data) or (model and seems_upside_down_to(model, data)):
         raise InputError(
@@ -167,9 +182,8 @@ def open_data(
     return data
 
 
-def dataset_files(path: Path, data: "Dataset") -> list[Path]:
+def dataset_files(data: "Dataset") -> list[Path]:
     """Every file that a dataset is read from."""
-    images = [image for image in data.images if isinstance(image, Path)]
-    if not path.is_dir():
-        return [path, *images]
-    return images + [p for p in path.iterdir() if p.suffix.lower() in (".pts", ".csv")]
+    return [
+        path for path in (*data.files, *data.images, *data.backgrounds) if isinstance(path, Path)
+    ]

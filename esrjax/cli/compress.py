@@ -10,10 +10,12 @@ from esrjax._base.errors import InputError
 from esrjax._base.files import check_output, shown_size
 from esrjax.cli.common import (
     Category,
+    Curves,
     Force,
     Json,
     ModelArgument,
     Seed,
+    Split,
     YUp,
     dataset_files,
     emit,
@@ -41,7 +43,9 @@ def compress(
     atoms: Annotated[int | None, typer.Option(help="sparse: size of the dictionary.")] = None,
     sparsity: Annotated[int | None, typer.Option(help="sparse: atoms in each leaf.")] = None,
     category: Category = None,
+    split: Split = None,
     y_up: YUp = False,
+    curves: Curves = False,
     seed: Seed = 0,
     json: Json = False,
     force: Force = False,
@@ -53,8 +57,20 @@ def compress(
 
     limit = None if max_size is None else _bytes(max_size)
     loaded = open_model(model)
-    dataset = open_data(data, category, y_up, loaded) if data else None
-    inputs = dataset_files(data, dataset) if data and dataset else []
+    dataset = (
+        open_data(
+            data,
+            loaded,
+            usual_split="train",
+            category=category,
+            split=split,
+            y_up=y_up,
+            curves=curves,
+        )
+        if data
+        else None
+    )
+    inputs = dataset_files(dataset) if data and dataset else []
     check_output(out, force=force, inputs=[model or PATH, *inputs])
     small, report = esrjax.compress(
         loaded,

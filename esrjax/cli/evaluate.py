@@ -8,9 +8,11 @@ from esrjax._base.files import check_output
 from esrjax.cli.common import (
     Boxes,
     Category,
+    Curves,
     DataPath,
     Force,
     Json,
+    Split,
     Starts,
     YUp,
     dataset_files,
@@ -38,7 +40,9 @@ def evaluate(
     ] = None,
     boxes: Boxes = None,
     category: Category = None,
+    split: Split = None,
     y_up: YUp = False,
+    curves: Curves = False,
     starts: Starts = None,
     json: Json = False,
     force: Force = False,
@@ -48,11 +52,13 @@ def evaluate(
     from esrjax.reporting import plots as reports
 
     loaded = open_model(model, starts)
-    dataset = open_data(data, category, y_up, loaded)
+    dataset = open_data(
+        data, loaded, usual_split="val", category=category, split=split, y_up=y_up, curves=curves
+    )
     for path, check_suffix in ((plot, reports.check_plot_suffix), (worst, check_image_suffix)):
         if path:
             check_suffix(path)
-            check_output(path, force=force, inputs=[model, *dataset_files(data, dataset)])
+            check_output(path, force=force, inputs=[model, *dataset_files(dataset)])
     if plot and worst and plot.resolve() == worst.resolve():
         raise esrjax.InputError(f"--plot and --worst both name {plot}.")
     scored = esrjax.evaluate(

@@ -31,7 +31,9 @@ def train(
     validation: Annotated[float | None, typer.Option(help="Share of photos to hold out.")] = None,
     boxes: common.Boxes = None,
     category: common.Category = None,
+    split: common.Split = None,
     y_up: common.YUp = False,
+    curves: common.Curves = False,
     base: Annotated[
         Path | None, typer.Option("--from", help="Fine-tune this model, instead of starting anew.")
     ] = None,
@@ -70,8 +72,10 @@ def train(
     if cluster or coordinator or processes or process_id is not None:
         _join(coordinator, processes, process_id)
     start = esrjax.load(base) if base else None
-    dataset = common.open_data(data, category, y_up, start)
-    check_output(out, force=force, inputs=dataset_files(data, dataset))
+    dataset = common.open_data(
+        data, start, usual_split="train", category=category, split=split, y_up=y_up, curves=curves
+    )
+    check_output(out, force=force, inputs=dataset_files(dataset))
     with _progress() as on_stage:
         shared: dict[str, Any] = {
             "key": jax.random.key(seed),

@@ -15,6 +15,7 @@ from esrjax._base.errors import InputError, blaming
 from esrjax._base.threads import ordered_map
 from esrjax.data.images import ImageLike, as_image
 from esrjax.geometry.boxes import BoxLike, as_box
+from esrjax.geometry.symmetry import is_mirror
 
 T = TypeVar("T")
 MAX_LANDMARKS = 2000
@@ -24,9 +25,19 @@ MAX_LANDMARKS = 2000
 class Dataset:
     """Records of an image, its landmarks and, optionally, a box. A photo may have several.
 
-    Images are arrays or paths; files are read when needed and not kept. A landmark that was not
-    labelled is NaN. `names` identify the records in messages. `notes` carry what a format says
-    of a record beyond that, such as a TPS `ID`.
+    Args:
+        images: Arrays or paths. Files are read when needed, and not kept.
+        points: Each record's landmarks in pixels, with NaN for one that is not labelled.
+        boxes: Each record's (left, top, right, bottom), or None.
+        names: What messages call the records.
+        landmark_names: A name for each landmark, or none at all.
+        notes: Whatever else a format says of each record, such as a TPS `ID`.
+        mirror: The landmark that each becomes in a mirror, if that is known.
+        backgrounds: Images that are marked as holding no object.
+        files: The annotation files that this was read from.
+
+    >>> esrjax.Dataset([portrait()], [[(222, 192), (305, 188)]], landmark_names=["left", "right"])
+    Dataset(1 records of 2 landmarks)
     """
 
     images: tuple[np.ndarray | Path, ...]
@@ -35,6 +46,9 @@ class Dataset:
     names: tuple[str, ...]
     landmark_names: tuple[str, ...]
     notes: tuple[Mapping[str, Any], ...]
+    mirror: tuple[int, ...]
+    backgrounds: tuple[np.ndarray | Path, ...]
+    files: tuple[Path, ...]
 
     def __init__(
         self,
@@ -44,8 +58,11 @@ class Dataset:
         names: Sequence[str] | None = None,
         landmark_names: Sequence[str] = (),
         notes: Sequence[Mapping[str, Any]] | None = None,
+        mirror: Sequence[int] = (),
+        backgrounds: Sequence[ImageLike] = (),
+        files: Sequence[Path] = (),
     ) -> None:
-        sources = tuple(Path(image) if isinstance(image, str) else image for image in images)
+        sources = _sources(images)
         if not sources:
             raise InputError("the dataset has no records.")
         for what, items in {
@@ -60,9 +77,12 @@ class Dataset:
             names = [
                 s.name if isinstance(s, Path) else f"record {i}" for i, s in enumerate(sources)
             ]
-        shapes = _stacked_points(points, names)
+        shapes = stacked_points(points, names)
+        shapes.flags.writeable = False
         if landmark_names and len(landmark_names) != shapes.shape[1]:
             raise InputError(f"{len(landmark_names)} names for {shapes.shape[1]} landmarks.")
+        if len(mirror) and not is_mirror(mirror, shapes.shape[1]):
+            raise InputError(f"mirror must pair each of the {shapes.shape[1]} landmarks with one.")
         vars(self).update(
             images=sources,
             points=shapes,
@@ -70,6 +90,9 @@ class Dataset:
             names=tuple(names),
             landmark_names=tuple(landmark_names),
             notes=({},) * len(sources) if notes is None else tuple(notes),
+            mirror=tuple(map(int, mirror)),
+            backgrounds=_sources(backgrounds),
+            files=tuple(files),
         )
 
     def __len__(self) -> int:
@@ -132,7 +155,11 @@ class Dataset:
         return [results[index] for index in range(len(self))]
 
 
-def _stacked_points(points: Sequence[ArrayLike] | np.ndarray, names: Sequence[str]) -> np.ndarray:
+def _sources(images: Sequence[ImageLike] | np.ndarray) -> tuple[Any, ...]:
+    return tuple(Path(image) if isinstance(image, str) else image for image in images)
+
+
+def stacked_points(points: Sequence[ArrayLike] | np.ndarray, names: Sequence[str]) -> np.ndarray:
     """One array. A record without points has none labelled."""
     shapes = []
     for shape, name in zip(points, names):
@@ -142,8 +169,6 @@ def _stacked_points(points: Sequence[ArrayLike] | np.ndarray, names: Sequence[st
             raise InputError(f"{name}: its points are not an array of numbers.") from None
         if shapes[-1].ndim != 2 or shapes[-1].shape[1] != 2:
             raise InputError(f"{name}: points have the shape (L, 2), not {shapes[-1].shape}.")
-        if (np.abs(shapes[-1]) > 1e7).any():
-            raise InputError(f"{name}: a point is infinite, or far beyond any image.")
     counts = Counter(len(shape) for shape in shapes if len(shape))
     usual = counts.most_common(1)[0][0] if counts else 0
     if usual > MAX_LANDMARKS:
@@ -156,8 +181,9 @@ def _stacked_points(points: Sequence[ArrayLike] | np.ndarray, names: Sequence[st
                 "Mark a landmark that is missing as such instead of leaving it out."
             )
         row[: len(shape)] = shape
-    stacked[np.isnan(stacked).any(axis=2)] = np.nan
-    stacked.flags.writeable = False
+    for index in np.flatnonzero((np.abs(stacked) > 1e7).any(axis=(1, 2))).tolist():
+        raise InputError(f"{names[index]}: a point is infinite, or far beyond any image.")
+    stacked[np.isnan(stacked[..., 0] + stacked[..., 1])] = np.nan
     return stacked
 
 

@@ -5,25 +5,23 @@ import hashlib
 import io
 import os
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import ExifTags
 from PIL import Image as Pillow
 
 from esrjax._base.errors import InputError, blaming
 from esrjax._base.files import PathLike, write_atomically
+from esrjax.data import tiff
+from esrjax.data.headers import UNREADABLE, header_of, opened
 
 ImageLike = np.ndarray | PathLike
 
 SUFFIXES = frozenset(
     ".jpg .jpeg .jfif .png .bmp .tif .tiff .webp .pgm .ppm .pnm .jp2 .avif .heic .heif".split()  # noqa: SIM905
 )
-MAX_PIXELS = 150_000_000
 MAX_FILE_BYTES = 1 << 30
-_HEIC_BRANDS = (b"ftypheic", b"ftypheix", b"ftyphevc", b"ftypmif1", b"ftypmsf1")
 
 
 def is_image(path: Path) -> bool:
@@ -32,57 +30,56 @@ def is_image(path: Path) -> bool:
 
 
 def read_image(path: PathLike, *, colour: bool = False) -> np.ndarray:
-    """An image as its EXIF orientation displays it: uint8, grey or RGB."""
+    """An image as its orientation tag displays it, in uint8.
+
+    Args:
+        path: A JPEG, PNG, TIFF, WebP, AVIF, BMP or PNM file, of any depth.
+        colour: Whether to give RGB, and not grey.
+
+    >>> from PIL import Image
+    >>> Image.new("RGB", (4, 3)).save("black.png")
+    >>> esrjax.read_image("black.png").shape
+    (3, 4)
+    """
     with blaming(path):
-        data = _checked_bytes(Path(path))
-        mode = cv2.IMREAD_COLOR_RGB if colour else cv2.IMREAD_GRAYSCALE
-        image = cv2.imdecode(np.frombuffer(data, np.uint8), mode | cv2.IMREAD_ANYDEPTH)
-        if image is None:
-            raise InputError("not a readable image: it is cut short, damaged or of another kind.")
-        return as_uint8(image)
+        with opened(Path(path)) as file:
+            if (size := Path(path).stat().st_size) > MAX_FILE_BYTES:
+                raise InputError(f"an image file may hold 1 GiB, and this has {size:,} bytes.")
+            data = file.read()
+        return decode_image(data, colour=colour)
 
 
-def _checked_bytes(path: Path) -> bytes:
-    if not os.path.isfile(path):  # noqa: PTH113 (`Path.is_file` raises on an overlong name)
-        raise InputError("there is no such image file.")
-    if not 0 < (size := path.stat().st_size) <= MAX_FILE_BYTES:
-        raise InputError(f"an image file must hold 1 byte to 1 GiB, and this has {size:,} bytes.")
+def decode_image(data: bytes, *, colour: bool = False) -> np.ndarray:
+    header = header_of(io.BytesIO(data))
+    decode = _decode_tiff if data.startswith(tiff.SIGNATURES) else _decode
+    return header.displayed(decode(data, colour))
+
+
+def _decode(data: bytes, colour: bool) -> np.ndarray:
+    mode = cv2.IMREAD_COLOR_RGB if colour else cv2.IMREAD_GRAYSCALE
+    mode |= cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
+    if (image := cv2.imdecode(np.frombuffer(data, np.uint8), mode)) is None:
+        raise InputError(UNREADABLE)
+    return as_uint8(image)
+
+
+def _decode_tiff(data: bytes, colour: bool) -> np.ndarray:
     try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"{error.strerror}.") from None
-    if data[4:12] in _HEIC_BRANDS:
-        raise InputError("HEIC images are not supported. Convert it to JPEG.")
-    if _declared_pixels(data) > MAX_PIXELS:
-        raise InputError(f"the image has more than {MAX_PIXELS:,} pixels. Reduce it first.")
-    return data
-
-
-def _declared_pixels(data: bytes) -> float:
-    """From the header alone, which OpenCV cannot read without decoding the rest."""
-    try:
-        with Pillow.open(io.BytesIO(data)) as header:
-            return header.width * header.height
-    except Pillow.DecompressionBombError:
-        return np.inf
-    except (OSError, ValueError, SyntaxError):
-        return 0
-
-
-def image_size(path: Path) -> tuple[int, int]:
-    """The width and height as displayed. A JPEG's header is enough."""
-    unreadable = OSError, ValueError, SyntaxError, Pillow.DecompressionBombError
-    with suppress(*unreadable), Pillow.open(path, formats=["JPEG"]) as header:
-        turned = header.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
-        return header.size[::-1] if turned else header.size
-    height, width = read_image(path).shape
-    return width, height
+        pixels, negative = tiff.stored_pixels(io.BytesIO(data))
+    except InputError:
+        raise
+    except Exception:  # Each codec has its own kind.
+        raise InputError(UNREADABLE) from None
+    image = 255 - as_image(pixels) if negative else as_image(pixels)
+    return rgb(image) if colour else grey(image)
 
 
 def as_image(image: ImageLike) -> np.ndarray:
     """A file or an array as uint8 of shape (H, W), (H, W, 3) or (H, W, 4)."""
     if isinstance(image, str | Path):
         return read_image(image)
+    if isinstance(image, Pillow.Image) and image.mode in ("P", "PA", "CMYK", "YCbCr", "LAB", "HSV"):
+        return np.asarray(image.convert("RGB"))  # Its own array would pass for grey or RGB.
     image = np.asarray(image)
     if image.ndim == 3 and image.shape[2] in (1, 2):
         image = image[..., 0]

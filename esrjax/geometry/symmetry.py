@@ -33,3 +33,9 @@ def infer_mirror(shape: np.ndarray) -> tuple[int, ...]:
 def mirrored(shapes: np.ndarray, mirror: Sequence[int] | np.ndarray) -> np.ndarray:
     """Shapes reflected about x = 0, with left and right landmarks exchanged."""
     return shapes[..., np.asarray(mirror), :] * np.array([-1, 1], shapes.dtype)
+
+
+def is_mirror(mirror: Sequence[int], landmarks: int) -> bool:
+    """Whether this pairs every landmark with another, or with itself."""
+    pairs = dict(enumerate(mirror))
+    return len(pairs) == landmarks and all(pairs.get(pairs[index]) == index for index in pairs)

@@ -13,9 +13,10 @@ import numpy as np
 from esrjax._base.arrays import known_mean
 from esrjax._base.errors import InputError
 from esrjax.cascade.model import Model
+from esrjax.data.axes import Axes
 from esrjax.data.dataset import Dataset
+from esrjax.data.headers import Header
 from esrjax.data.images import as_image
-from esrjax.data.text import flip_box, flip_y
 from esrjax.geometry.boxes import Box
 from esrjax.inference.alignment import align_batch
 from esrjax.inference.locating import find_boxes, in_order_of
@@ -112,11 +113,12 @@ def seems_upside_down_to(model: Model, data: Dataset) -> bool:
                 if record.boxes is not None and model.framing.boxes != "image"
                 else None
             )
-            other_box = None if box is None else flip_box(box, len(image))
+            flip = Axes(y_up=True).on([Header(image.shape[1::-1])]).to_pixels
+            other_box = None if box is None else flip(box[None])[0]
             gaps.append(
                 [
                     _gap(model, image, points, box),
-                    _gap(model, image, flip_y(points, len(image)), other_box),
+                    _gap(model, image, flip(points[None])[0], other_box),
                 ]
             )
     return bool(gaps) and 2 * median(other for _, other in gaps) < median(own for own, _ in gaps)

@@ -9,6 +9,7 @@ import numpy as np
 from esrjax._base.errors import InputError, check_choice, listed
 from esrjax.cascade.model import Model
 from esrjax.data.dataset import Dataset
+from esrjax.data.landmark_names import name_key
 from esrjax.geometry.boxes import around, centres, moved, overlaps, sizes, whole
 from esrjax.geometry.framing import BoxSource
 from esrjax.inference.detection import detect_faces
@@ -47,11 +48,13 @@ def in_order_of(model: Model, data: Dataset) -> Dataset:
         )
     if not (ours and theirs) or ours == theirs:
         return data
-    if sorted(ours) != sorted(theirs):
-        raise InputError(
-            f"the model's landmarks {listed(sorted({*ours} - {*theirs}))} are not in the data."
-        )
-    return replace(data, points=data.points[:, [*map(theirs.index, ours)]], landmark_names=ours)
+    places = {name_key(name): place for place, name in enumerate(theirs)}
+    if absent := [name for name in ours if name_key(name) not in places]:
+        raise InputError(f"the model's landmarks {listed(absent)} are not in the data.")
+    order = [places[name_key(name)] for name in ours]
+    return replace(
+        data, points=data.points[:, order], landmark_names=ours, mirror=model.scheme.mirror
+    )
 
 
 def framed_for(model: Model, data: Dataset, source: BoxChoice | None = None) -> Dataset:

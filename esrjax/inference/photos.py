@@ -1,5 +1,6 @@
 """Aligning many image files, where one bad file must not stop the rest."""
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from esrjax._base.threads import ordered_map
 from esrjax.cascade.model import Model
 from esrjax.data.box_table import read_box_table
 from esrjax.data.images import read_image
-from esrjax.data.paths import ImageFinder
+from esrjax.data.paths import find_images
 from esrjax.geometry.boxes import Box, box_in, whole
 from esrjax.inference.alignment import Alignment, align, align_batch
 from esrjax.inference.locating import find_boxes, own_box_source
@@ -68,20 +69,15 @@ def boxes_for(photos: Sequence[Path], table: Path) -> dict[Path, list[Box]]:
     """
     wanted = {photo.resolve(): photo for photo in photos}
     folders = {photo.parent for photo in photos}
-    finders = [
-        ImageFinder(f) for f in (table.parent, Path(), *(folders if len(folders) == 1 else ()))
-    ]
+    homes = [table.parent, Path(), *(folders if len(folders) == 1 else ())]
+    names, rows = zip(*read_box_table(table))
     boxes: dict[Path, list[Box]] = {}
-    rows = read_box_table(table)
     with blaming(table):
-        for name, box in rows:
-            if photo := _named_photo(name, finders, wanted):
-                boxes.setdefault(photo, []).append(box)
+        # The photos' own folder is asked first, so that no search wanders elsewhere.
+        found = find_images(names, homes[-1], homes[:-1])
+    for name, box, image in zip(names, rows, found):
+        # A path that exists as written means that file, even if one of the same name is wanted.
+        exact = [path for home in homes if os.path.isfile(path := home / name)]  # noqa: PTH113
+        if photo := next(filter(None, (wanted.get(p.resolve()) for p in exact or [image])), None):
+            boxes.setdefault(photo, []).append(box)
     return boxes
-
-
-def _named_photo(name: str, finders: list[ImageFinder], wanted: dict[Path, Path]) -> Path | None:
-    # A path that exists as written means that file, even if one of the same name is wanted.
-    exact = [path for find in finders if (path := find.folder / name).is_file()]
-    candidates = exact or [find(name) for find in finders]
-    return next((wanted[p] for path in candidates if (p := path.resolve()) in wanted), None)

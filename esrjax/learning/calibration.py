@@ -1,5 +1,7 @@
 """Learning the confidence head from fits whose errors are known."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
@@ -9,7 +11,7 @@ from esrjax._base.arrays import median_where
 from esrjax._base.compilation import map_crops
 from esrjax.cascade.confidence import ConfidenceHead, head_inputs
 from esrjax.cascade.model import Model
-from esrjax.cascade.stage import Response, Stage
+from esrjax.cascade.stage import Stage
 from esrjax.features.probes import FeatureMap
 from esrjax.geometry.metrics import usual_errors
 from esrjax.learning.examples import Examples
@@ -40,7 +42,7 @@ def calibrate(model: Model, examples: Examples, verdict: Verdict) -> ConfidenceH
     def observe(pixels: Array, truth: Array) -> tuple[Array, ...]:
         image = FeatureMap.of(pixels, model.framing, model.channels)
 
-        def run(shape: Array, stage: Stage) -> tuple[Array, tuple[Array, Response]]:
+        def run(shape: Array, stage: Stage) -> tuple[Array, Any]:
             shape, response = stage(image, shape, model.mean_shape)
             return shape, (shape, response)
 

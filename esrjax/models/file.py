@@ -134,7 +134,11 @@ def _why_unreadable(path: Path, error: Exception) -> str:
         start = file.read(64)
     if _HEADER_KEY.encode() in start:
         return f"the model file is truncated or damaged ({error}). Copy it again."
-    return "this is not an esrjax model file. Models of other libraries must be trained anew."
+    return (
+        "this is not an esrjax model file. If it is packed by gzip, bzip2 or zip, unpack it. If it "
+        "is a Git LFS pointer, fetch the real file with `git lfs pull`. A model of dlib or another "
+        "library must be trained anew: `esrjax train` reads the XML that it learnt from."
+    )
 
 
 def _header(metadata: dict[str, str] | None) -> dict[str, Any]:

@@ -9,28 +9,29 @@ from compress import PcaTable, SparseTable
 from esrjax._base.errors import InputError
 from esrjax._base.files import PathLike
 from esrjax.cascade.model import Model
+from esrjax.data.checks import problems
 from esrjax.data.dataset import Dataset
-from esrjax.data.formats import FILE_FORMATS, load_dataset
+from esrjax.data.formats import load_dataset
+from esrjax.data.formats.choice import SUFFIXES
 from esrjax.features.gradients import Gradients
 from esrjax.models.file import TABLE_KINDS, load, to_bytes
 from esrjax.recognition.gallery import Gallery
 from esrjax.recognition.store import MAGIC
 from esrjax.reporting.basis_images import basis_images
 from esrjax.reporting.drawing import sheet, tile
-from esrjax.reporting.inspection import problems
 
 Subject = Model | Gallery | Dataset
 _SAMPLE = 16
 
 
-def opened(path: PathLike, *, category: str | None = None, y_up: bool = False) -> Subject:
-    """Whatever is at `path`."""
+def opened(path: PathLike, **reading: Any) -> Subject:
+    """Whatever is at `path`. The options for `reading` are those of `load_dataset`."""
     if Path(path).is_file():
         with Path(path).open("rb") as file:
             if file.read(len(MAGIC)) == MAGIC:
                 return Gallery(path)
-    if Path(path).is_dir() or Path(path).suffix.lower() in FILE_FORMATS:
-        return load_dataset(path, category=category, y_up=y_up)
+    if Path(path).is_dir() or Path(path).suffix.lower() in SUFFIXES:
+        return load_dataset(path, lenient=True, **reading)
     return load(path)
 
 
@@ -52,8 +53,10 @@ def info(subject: Subject | PathLike) -> dict[str, Any]:
         return {
             "records": len(subject),
             "images": len(subject.records_by_photo),
+            "backgrounds": len(subject.backgrounds),
             "landmarks": subject.landmarks,
             "landmark_names": list(subject.landmark_names),
+            "mirror": list(subject.mirror),
             "missing_points": int((~subject.known).sum()),
             "boxes": "none" if subject.boxes is None else "given",
             **problems(subject),
@@ -81,6 +84,7 @@ def _describe_model(model: Model) -> dict[str, Any]:
     return {
         "landmarks": model.landmarks,
         "landmark_names": list(model.scheme.names),
+        "mirror": list(model.scheme.mirror),
         "stages": model.stage_count,
         "ferns_per_stage": model.ferns_per_stage,
         "depth": model.depth,

@@ -40,9 +40,10 @@ def choose_mirror(
     """Each landmark's mirror image, or nothing to train without mirroring."""
     if config.mirror is False:
         return ()
-    if scheme.mirror:
+    if scheme.is_face:
         return scheme.mirror
-    mirror = infer_mirror(known_mean(cluster.joined(training.truth), axis=0))
+    # Tools write partners by default, so those that the data gives go to a trial like any others.
+    mirror = scheme.mirror or infer_mirror(known_mean(cluster.joined(training.truth), axis=0))
     if not mirror and config.mirror:
         raise InputError("the mean shape is not left-right symmetric, so it cannot be mirrored.")
     if not mirror or config.mirror:

@@ -7,6 +7,7 @@ import numpy as np
 
 from esrjax._base.arrays import known_mean
 from esrjax._base.errors import InputError, listed
+from esrjax.data.checks import check_for_training
 from esrjax.data.crops import cut
 from esrjax.data.dataset import Dataset
 from esrjax.data.images import fingerprint
@@ -26,13 +27,14 @@ _DECOYS = 1000
 
 
 def labelled(data: Dataset) -> Dataset:
-    """The records that have any landmark."""
+    """The records that have any landmark, once they are checked."""
     has_points = data.known.sum(axis=1) > 0
     if not has_points.any():
         raise InputError("no record has any landmark labelled.")
     if bare := [name for name, has in zip(data.names, has_points) if not has]:
         logger.warning("Left out for want of any labelled landmark: %s.", listed(bare))
-    return data[has_points] if bare else data
+    check_for_training(data := data[has_points] if bare else data)
+    return data
 
 
 def typical_shape(data: Dataset) -> np.ndarray:

@@ -143,12 +143,13 @@ def _split(data: Dataset, config: Config, key: PRNGKeyArray, boxes: BoxChoice | 
     refuse_in_forked_child("training")
     data = preparation.labelled(data)
     scheme = guess_scheme(preparation.typical_shape(data), data.landmark_names)
+    scheme = replace(scheme, mirror=scheme.mirror or data.mirror)
     source = preparation.default_box_source(data, scheme) if boxes is None else boxes
     own = with_boxes(cluster.share_of(data), source)
     framing = preparation.choose_framing(
         own, config, "given" if source == "landmarks" else source, scheme
     )
-    doubled = config.mirror or (config.mirror is None and scheme.mirror)
+    doubled = config.mirror or (config.mirror is None and scheme.is_face)
     check_memory(len(data) * (2 if doubled else 1), data.landmarks, framing, config)
     return split_data(own, framing, scheme, config, key=key)
 

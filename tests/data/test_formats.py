@@ -8,9 +8,18 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import esrjax
-from tests.helpers import TINY, distance
+from tests.helpers import TINY, distance, load, write_photo
 
-NAMES = ["set.xml", "set.json", "set.tps", "set.csv", "set"]
+WRITTEN = {
+    "dlib": "set.xml",
+    "coco": "set.json",
+    "tps": "set.tps",
+    "csv": "set.csv",
+    "pts": "set",
+    "yolo": "set/data.yaml",
+    "labelme": "set",
+    "deeplabcut": "set",
+}
 
 
 @pytest.fixture
@@ -21,32 +30,102 @@ def data(folder):
     return replace(data, points=points, images=(data.images[0], *data.images[:5]))
 
 
-def load(folder, name, text, **options):
-    (folder / name).write_bytes(text.encode())
-    return esrjax.load_dataset(folder / name, **options)
-
-
 @pytest.mark.parametrize("has_boxes", [True, False])
-@pytest.mark.parametrize("name", NAMES)
-def test_round_trip(data, tmp_path, name, has_boxes, caplog):
+@pytest.mark.parametrize("kind", WRITTEN)
+def test_round_trip(data, tmp_path, kind, has_boxes, caplog):
     data = replace(data, boxes=data.boxes[[0, 0, 2, 3, 4, 5]] if has_boxes else None)
-    esrjax.save_dataset(data, tmp_path / name)
-    again = esrjax.load_dataset(tmp_path / name)
+    esrjax.save_dataset(data, tmp_path / WRITTEN[kind], format=kind)
+    again = esrjax.load_dataset(tmp_path / WRITTEN[kind])
     np.testing.assert_allclose(again.points, data.points, atol=1e-4)
     assert [path.read_bytes() for path in again.paths] == [path.read_bytes() for path in data.paths]
-    if has_boxes and name != "set.tps":
+    holds_boxes = kind not in ("tps", "deeplabcut")
+    if has_boxes and holds_boxes:
         np.testing.assert_allclose(again.boxes, data.boxes, atol=2e-4)
     else:
         assert again.boxes is None
-    assert ("lacks: boxes" in caplog.text) == (has_boxes and name == "set.tps")
+    assert ("lacks: boxes" in caplog.text) == (has_boxes and not holds_boxes)
+    assert not again.landmark_names
+    with pytest.raises(esrjax.InputError, match="--force"):
+        esrjax.save_dataset(data, tmp_path / WRITTEN[kind], format=kind)
 
 
-@pytest.mark.parametrize("name", ["set.xml", "set.json", "set.csv"])
-def test_landmark_names_stay_text(data, tmp_path, name):
-    names = ("=1+1", '<a href="x">', "nose tip", "œil", "b", "a", "it's")
-    esrjax.save_dataset(replace(data, landmark_names=names), tmp_path / name)
-    assert esrjax.load_dataset(tmp_path / name).landmark_names == names
-    assert b",=" not in (tmp_path / name).read_bytes()
+@pytest.mark.parametrize("orientation", [2, 3, 6, 7])
+@pytest.mark.parametrize("kind", WRITTEN)
+def test_round_trip_of_a_turned_photo(tmp_path, kind, orientation):
+    write_photo(tmp_path / "a.jpg", orientation)
+    data = esrjax.Dataset([tmp_path / "a.jpg"], [[(3, 5), (20, 9.5)]], [(1, 2, 25, 14)])
+    esrjax.save_dataset(data, tmp_path / WRITTEN[kind], format=kind)
+    again = esrjax.load_dataset(tmp_path / WRITTEN[kind])
+    np.testing.assert_allclose(again.points, data.points, atol=1e-4)
+    assert again.boxes is None or np.allclose(again.boxes, data.boxes, atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["dlib", "coco", "yolo", "labelme"])
+def test_backgrounds_are_kept(data, folder, tmp_path, kind):
+    data = replace(data, backgrounds=[folder / "shape005.png"])
+    esrjax.save_dataset(data, tmp_path / WRITTEN[kind], format=kind)
+    again = esrjax.load_dataset(tmp_path / WRITTEN[kind])
+    assert [path.name for path in again.backgrounds] == ["shape005.png"] and len(again) == 6
+
+
+@pytest.mark.parametrize("kind", sorted(WRITTEN.keys() - {"pts", "tps"}))
+def test_landmark_names_stay_text(data, tmp_path, kind):
+    names = ("=1+1", '<a href="x">', "nose tip", "œil", "no", "a: #b", "it's")
+    esrjax.save_dataset(replace(data, landmark_names=names), tmp_path / WRITTEN[kind], format=kind)
+    assert esrjax.load_dataset(tmp_path / WRITTEN[kind]).landmark_names == names
+    assert not any(b",=" in table.read_bytes() for table in tmp_path.rglob("*.csv"))
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_dlib_counts_stored_pixels(tmp_path, orientation):
+    write_photo(tmp_path / "a.png", orientation, dot=(10, 2))
+    xml = imglab([["0"]]).replace("shape000", "a")
+    data = load(tmp_path, "a.xml", xml)
+    x, y = data.points[0, 0].astype(int)
+    assert esrjax.read_image(data.images[0])[y, x] == 255
+
+
+def test_the_xml_of_the_first_release_counts_displayed_pixels(tmp_path):
+    write_photo(tmp_path / "a.png", 6)
+    listing = "<landmarks><landmark name='00'/></landmarks><images>"
+    xml = imglab([["0"]]).replace("shape000", "a").replace("<images>", listing)
+    assert load(tmp_path, "a.xml", xml).points.tolist() == [[[10, 2]]]
+
+
+def test_numbered_parts_need_not_start_at_zero_or_be_complete(folder):
+    data = load(folder, "a.xml", imglab(*[[["47", "36", "9"]]] * 3))
+    assert data.points[0, :, 0].tolist() == [19, 26, 27] and data.landmark_names == (
+        "9",
+        "36",
+        "47",
+    )
+
+
+def coco(*annotations, size=(40, 30)):
+    image = {"id": 1, "file_name": "a.png", "width": size[0], "height": size[1]}
+    own = [{"image_id": 1, "category_id": 1} | annotation for annotation in annotations]
+    return json.dumps({"images": [image], "annotations": own, "categories": [{"id": 1}]})
+
+
+def test_cocos_size_tells_how_the_photo_was_seen(tmp_path):
+    write_photo(tmp_path / "a.png", 6)
+    dot = {"keypoints": [10, 2, 2]}
+    assert load(tmp_path, "a.json", coco(dot)).points.tolist() == [[[27, 10]]]
+    assert load(tmp_path, "a.json", coco(dot, size=(30, 40))).points.tolist() == [[[10, 2]]]
+    with pytest.raises(esrjax.InputError, match=r"a\.png.*80 × 60"):
+        load(tmp_path, "a.json", coco(dot, size=(80, 60)))
+    with pytest.raises(esrjax.InputError, match="no keypoints"):
+        load(tmp_path, "a.json", coco({"bbox": [1, 2, 30, 20]}))
+
+
+def test_a_coco_box_keeps_its_numbers_in_xml_and_an_empty_one_is_replaced(tmp_path):
+    write_photo(tmp_path / "a.png")
+    boxed = {"keypoints": [4, 4, 2, 14, 10, 2], "bbox": [2, 3, 15, 9]}
+    bare = {"keypoints": [24, 14, 2, 34, 20, 2], "bbox": [0, 0, 0, 0]}
+    data = load(tmp_path, "a.json", coco(boxed, bare))
+    np.testing.assert_allclose(data.boxes[1] - data.boxes[0], [20, 10, 20, 10])
+    esrjax.save_dataset(data, tmp_path / "a.xml")
+    assert 'top="3" left="2" width="15" height="9"' in (tmp_path / "a.xml").read_text()
 
 
 def test_dlib_reads_what_we_write(data, tmp_path):
@@ -79,7 +158,7 @@ def imglab(*boxes):
 def test_imglab(folder):
     names = sorted(map(str, range(13)))
     data = load(folder, "a.xml", imglab([names], [[], "ignore='1'"], [names[1:]]))
-    assert data.boxes.tolist() == [[10, 5, 29, 34]] * 2
+    assert data.boxes.tolist() == [[9.5, 4.5, 29.5, 34.5]] * 2
     assert data.points[0, :, 0].tolist() == [*range(10, 20), 20, 21, 22]
     assert data.known.sum(axis=1).tolist() == [13, 12]
 
@@ -110,7 +189,7 @@ def test_coco_as_cvat_exports_it(folder):
         load(*arguments)
     data = load(*arguments, category="dog")
     np.testing.assert_array_equal(data.points, [[[5, 6], [7.5, 8], [np.nan, np.nan]]])
-    assert data.boxes.tolist() == [[1, 2, 31, 42]] and data.paths[0].is_file()
+    assert data.boxes.tolist() == [[0.5, 1.5, 30.5, 41.5]] and data.paths[0].is_file()
     esrjax.save_dataset(data, annotations / "again.json")
     assert json.loads((annotations / "again.json").read_text())["annotations"][0]["keypoints"][
         2::3
@@ -138,11 +217,35 @@ ID=a
 
 def test_tps_keeps_its_records(folder):
     data = load(folder, "a.tps", TPS)
-    np.testing.assert_array_equal(data.points[0], [[10, 75], [np.nan, np.nan]])
+    np.testing.assert_array_equal(data.points[0], [[10, 76], [np.nan, np.nan]])
     assert [path.name for path in data.paths] == ["shape002.png", "shape001.png"]
     esrjax.save_dataset(data, folder / "b.tps")
     assert esrjax.load_dataset(folder / "b.tps").notes == data.notes
     assert data.notes[0]["COMMENT"] == "first\na = b" and data.notes[1] == {"ID": "a"}
+
+
+def test_tps_curves_become_landmarks_and_are_written_as_curves(folder):
+    data = load(folder, "a.tps", TPS, curves=True)
+    assert data.points[0, 2:].tolist() == [[1, 94], [3, 92]]
+    esrjax.save_dataset(data, folder / "b.tps")
+    assert b"CURVES=1\r\nPOINTS=2\r\n1 2\r\n3 4\r\n" in (folder / "b.tps").read_bytes()
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-8-sig"])
+def test_a_tps_file_from_windows_that_names_its_images_by_id(tmp_path, encoding):
+    write_photo(tmp_path / "Fotos" / "größe.png")
+    (path := tmp_path / "tps" / "a.tps").parent.mkdir()
+    path.write_bytes("LM=1\r\n10,5 20\r\nID=größe\r\n".encode(encoding))
+    data = esrjax.load_dataset(path)
+    assert data.points.tolist() == [[[10.5, 10]]] and data.paths[0].is_file()
+
+
+def test_info_lists_a_lost_image_and_checks_the_rest(folder):
+    (folder / "a.tps").write_text(TPS.replace("SHAPE002", "gone"))
+    (folder / "shape003.png").unlink()
+    for path, lost, records in [(folder / "a.tps", "gone", 2), (folder, "shape003", 6)]:
+        report = esrjax.info(path)
+        assert report["records"] == records and lost in report["unreadable"][0]
 
 
 @pytest.mark.parametrize(
@@ -169,7 +272,7 @@ def test_a_bad_tps_record_is_named(folder, old, new, message):
 )
 def test_spellings_of_a_table(folder, text):
     assert load(folder, "a.csv", text).points.tolist() == [[[1, 2.5], [3, 4]]]
-    assert load(folder, "a.csv", text, y_up=True).points[0, :, 1].tolist() == [92.5, 91]
+    assert load(folder, "a.csv", text, y_up=True).points[0, :, 1].tolist() == [93.5, 92]
 
 
 @settings(max_examples=300, suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -210,7 +313,7 @@ def test_align_fills_the_open_records_of_a_tps_file(run, folder, shapes, new_sha
     )
     result = esrjax.load_dataset(folder / "b.tps")
     assert result.notes == ({"ID": "b", "SCALE": "0.5"}, {"ID": "a", "COMMENT": "new"})
-    assert (result.points[0] == (1, 93)).all() and distance(
+    assert (result.points[0] == (1, 94)).all() and distance(
         result.points[1], new_shapes.points[1]
     ) < 2
     assert run("convert", folder / "b.tps", "--out", folder / "b.tps", "--force")[0] == 1

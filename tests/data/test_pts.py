@@ -28,7 +28,7 @@ def test_a_folder_is_read(folder, new_shapes):
 )
 def test_spellings_of_a_pts_file(tmp_path, text):
     (tmp_path / "a.pts").write_bytes(text.encode())
-    assert read_shape(tmp_path / "a.pts").tolist() == [[0.5, 1], [2, 3.25]]
+    assert read_shape(tmp_path / "a.pts").tolist() == [[1.5, 2], [3, 4.25]]
 
 
 @pytest.mark.parametrize(
@@ -71,3 +71,20 @@ def test_a_bad_record_is_named(folder, name, pattern, replacement, message):
     (folder / name).write_text(re.sub(pattern, replacement, (folder / name).read_text(), count=1))
     with pytest.raises(esrjax.InputError, match=message):
         esrjax.load_dataset(folder)
+
+
+@pytest.mark.parametrize("others", [[], ["wing.pts"], ["wing_1.pts", "wing_1.jpg"]])
+def test_points_that_have_lost_their_image_are_not_given_anothers(tmp_path, others):
+    for name in ["wing.jpg", "wing_2.pts", *others]:
+        (tmp_path / name).write_text("10 10\n20 20\n")
+    with pytest.raises(esrjax.InputError, match=r"wing_2\.pts: there is no image"):
+        esrjax.load_dataset(tmp_path)
+
+
+def test_two_faces_do_not_share_the_box_of_one(tmp_path):
+    (tmp_path / "pair.jpg").touch()
+    (tmp_path / "pair_1.pts").write_text("80 10\n90 20\n")
+    (tmp_path / "pair_2.pts").write_text("10 10\n20 20\n")
+    (tmp_path / "boxes.csv").write_text("image,left,top,right,bottom\npair.jpg,5,5,25,25\n")
+    with pytest.raises(esrjax.InputError, match=r"around pair_1\.pts"):
+        esrjax.load_dataset(tmp_path)

@@ -61,7 +61,7 @@ def test_truncated_and_foreign_files(model, tmp_path):
         to_bytes(model)[:-1]: "truncated",
         to_bytes(model)[:200]: "truncated",
         b"": "not an esrjax model",
-        b"\x89PNG" * 50: "not an esrjax model",
+        b"\x1f\x8b" * 50: "not an esrjax model.*gzip.*LFS.*dlib",
         safetensors.numpy.save({"w": np.zeros(3)}): "not an esrjax model",
     }
     for content, reason in cases.items():

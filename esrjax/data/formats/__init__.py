@@ -1,91 +1,112 @@
-"""Annotation formats, a module each. A path's suffix chooses among them."""
+"""Annotation formats, a module each.
 
+A module has `read`, whose keywords are its options. To be written, it has what it `HOLDS`, and
+`encode` for one file or `write` for a folder.
+"""
+
+import inspect
 import logging
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from pathlib import Path
-from types import ModuleType
+from typing import Any
 
 from esrjax._base.errors import InputError, blaming
-from esrjax._base.files import PathLike, check_output, write_atomically
+from esrjax._base.files import PathLike, write_atomically
 from esrjax.data.dataset import Dataset
-from esrjax.data.formats import coco, imglab, pts, table, tps
+from esrjax.data.formats import labelme, pts, stereomorph, table
+from esrjax.data.formats.choice import Format, input_format, output_format
+from esrjax.data.records import as_dataset
 
 logger = logging.getLogger(__name__)
 
-FILE_FORMATS = {
-    ".xml": imglab,
-    ".json": coco,
-    ".tps": tps,
-    ".csv": table,
-    ".tsv": table,
-    ".txt": table,
+_ONLY_FOR = {
+    "category": "a category can be chosen only in COCO, YOLO and LabelMe.",
+    "split": "a split can be chosen only in YOLO and, by a video's name, in DeepLabCut.",
+    "y_up": "only a plain table leaves the direction of y open. Other formats fix it.",
+    "curves": "curves can be read only from TPS.",
 }
-_WRITTEN = (".xml", ".json", ".tps", ".csv")
-_CHOICES = f"a folder of .pts files, or a file that ends in {', '.join(_WRITTEN)}"
 
 
-def load_dataset(path: PathLike, *, category: str | None = None, y_up: bool = False) -> Dataset:
-    """Read iBUG `.pts` (a folder), dlib XML, COCO keypoints, TPS or CSV.
+def load_dataset(
+    path: PathLike,
+    *,
+    category: str | None = None,
+    split: str | None = None,
+    y_up: bool = False,
+    curves: bool = False,
+    lenient: bool = False,
+) -> Dataset:
+    """Read iBUG `.pts`, dlib XML, COCO, TPS, a table, DeepLabCut, YOLO, LabelMe or StereoMorph.
 
-    `category` chooses among COCO's. `y_up` says that a CSV file's y runs upward.
+    Args:
+        path: An annotation file, or a project's folder.
+        category: Which kind of object to read, where there are several.
+        split: YOLO's `train`, `val` or `test`, or the name of a DeepLabCut video. By default, all.
+        y_up: Whether a table's y runs upward.
+        curves: Whether the points of TPS curves follow the landmarks, as semilandmarks.
+        lenient: Whether to keep a record that cannot be placed, as its image is lost. Such a record
+            may be left without points.
+
+    >>> _ = open("eyes.csv", "w").write("image,left_x,left_y,right_x,right_y\\na.jpg,22,19,30,18")
+    >>> esrjax.load_dataset("eyes.csv").landmark_names
+    ('left', 'right')
     """
-    path = Path(path)
-    if not path.exists():
-        raise InputError(f"{path}: there is no such file or folder.")
-    if not (module := pts if path.is_dir() else FILE_FORMATS.get(path.suffix.lower())):
-        raise InputError(f"{path}: annotations are {_CHOICES}.")
-    options = _options(module, category=category, y_up=y_up)
-    if module is pts:
-        return pts.read(path)
+    module, path = input_format(Path(path))
+    options = _options(module.read, category=category, split=split, y_up=y_up, curves=curves)
+    options |= {"lenient": lenient} if module is pts else {}
+    # The formats of many files name the one that is at fault themselves.
+    with nullcontext() if module in (pts, labelme, stereomorph) else blaming(path):
+        found = module.read(path, **options)
     with blaming(path):
-        return module.read(path, **options)
+        return as_dataset(found, lenient=lenient)
 
 
-def _options(module: ModuleType, *, category: str | None = None, y_up: bool) -> dict[str, object]:
-    if category is not None and module is not coco:
-        raise InputError("a category can be chosen only in a COCO file.")
-    if y_up and module is not table:
-        raise InputError("only CSV leaves the direction of y open. Other formats fix it.")
-    return {"category": category} if module is coco else {"y_up": y_up} if module is table else {}
-
-
-def output_format(path: Path, *, force: bool, inputs: Iterable[Path] = ()) -> ModuleType:
-    """The format that `path` asks for, if it can be written."""
-    if path.is_dir() or not path.suffix:
-        if not force and path.is_dir() and any(p.suffix.lower() == ".pts" for p in path.iterdir()):
-            raise InputError(f"{path} holds .pts files already. Pass --force to write among them.")
-        return pts
-    if path.suffix.lower() not in _WRITTEN:
-        raise InputError(f"{path}: annotations are written as {_CHOICES}.")
-    check_output(path, force=force, inputs=inputs)
-    return FILE_FORMATS[path.suffix.lower()]
+def _options(function: Callable[..., Any], **options: object) -> dict[str, object]:
+    given = {name: value for name, value in options.items() if value not in (None, False)}
+    for name in given.keys() - inspect.signature(function).parameters:
+        raise InputError(_ONLY_FOR[name])
+    return given
 
 
 def save_dataset(
     data: Dataset,
     path: PathLike,
     *,
+    format: Format | None = None,
     y_up: bool = False,
     force: bool = False,
     inputs: Iterable[Path] = (),
 ) -> None:
-    """Write annotations in the format that `path` names, warning of what it cannot hold.
+    """Write annotations, and warn of whatever the format cannot hold.
 
-    A path without a suffix is a folder of `.pts` files, into which the images are copied. None of
-    `inputs` is ever replaced.
+    Args:
+        data: Records whose images are files.
+        path: A file, or a folder. The images are copied into a folder, and beside a YAML file.
+        format: By default the path's suffix chooses, and a folder gets `.pts` files.
+        y_up: Whether a table's y should run upward.
+        force: Whether to replace files that are there.
+        inputs: Files that are never replaced.
+
+    >>> esrjax.save_dataset(esrjax.Dataset(["a.jpg"], [[(22, 19), (30, 18)]]), "eyes.csv")
+    >>> esrjax.load_dataset("eyes.csv").points.tolist()
+    [[[22.0, 19.0], [30.0, 18.0]]]
     """
     path, inputs = Path(path), list(inputs)
-    module = output_format(path, force=force, inputs=inputs)
-    options = _options(module, y_up=y_up)
-    if module is pts:
-        pts.write(data, path, force=force, inputs=inputs)
-    else:
-        options.pop("category", None)
+    module, one_file = output_format(path, format, force=force, inputs=inputs)
+    options = _options(module.encode if one_file else module.write, y_up=y_up)
+    if one_file:
         with blaming(path):
             write_atomically(path, module.encode(data, path, **options))
-    present = {name for notes in data.notes for name in notes}
-    present |= {"boxes"} if data.boxes is not None else set()
-    present |= {"landmark names"} if data.landmark_names else set()
+    else:
+        module.write(data, path, force=force, inputs=inputs)
+    parts = {
+        "boxes": data.boxes is not None,
+        "landmark names": data.landmark_names,
+        "mirror partners": data.mirror,
+        "backgrounds": data.backgrounds,
+    }
+    present = {name for notes in data.notes for name in notes} | {n for n in parts if parts[n]}
     if dropped := present - module.HOLDS - set(table.text_notes(data) if module is table else ()):
         logger.warning(
             "This format cannot hold, and %s lacks: %s.", path, ", ".join(sorted(dropped))

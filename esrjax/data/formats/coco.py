@@ -1,4 +1,7 @@
-"""COCO keypoints. A point's third number is 0 if unlabelled, 1 if hidden and 2 if visible."""
+"""COCO keypoints. A point's third number is 0 if unlabelled, 1 if hidden and 2 if visible.
+
+Points count from the first pixel's centre, and boxes from the image's edge.
+"""
 
 import json
 import logging
@@ -7,101 +10,105 @@ from typing import Any
 
 import numpy as np
 
-from esrjax._base.errors import InputError, listed
+from esrjax._base.errors import InputError
 from esrjax.data.dataset import Dataset
-from esrjax.data.images import image_size
-from esrjax.data.paths import ImageFinder, relative_name
-from esrjax.data.text import read_text
+from esrjax.data.headers import read_header
+from esrjax.data.paths import find_images, relative_name
+from esrjax.data.records import Annotations, Record, chosen
+from esrjax.data.text import read_json, stated_size, understanding
 from esrjax.geometry.boxes import around
 
 logger = logging.getLogger(__name__)
 
-HOLDS = frozenset({"boxes", "landmark names", "label", "hidden", "skeleton", "confidence"})
+HOLDS = frozenset(
+    {"boxes", "landmark names", "backgrounds", "label", "hidden", "skeleton", "confidence"}
+)
 
 
-def read(path: Path, *, category: str | None = None) -> Dataset:
-    try:
-        return _dataset(json.loads(read_text(path)), path, category)
-    except InputError:
-        raise
-    except (json.JSONDecodeError, RecursionError) as error:
-        raise InputError(f"this is not valid JSON: {error}.") from None
-    except (AttributeError, KeyError, OverflowError, TypeError, ValueError) as error:
-        raise InputError(
-            f"this is not COCO keypoints: a field is missing or wrong ({error!r})."
-        ) from None
-
-
-def _dataset(document: dict[str, Any], path: Path, wanted: str | None) -> Dataset:
-    category = _category(document, wanted)
-    names = [str(name) for name in category["keypoints"]]
-    files = {str(image["id"]): image["file_name"] for image in document["images"]}
-    if len(files) < len(document["images"]):
-        raise InputError("two images have the same id.")
-    records = [
-        a
-        for a in document["annotations"]
-        if str(a["category_id"]) == str(category["id"]) and not int(a.get("iscrowd") or 0)
-    ]
-    if left_out := len(document["annotations"]) - len(records):
-        logger.warning("Left out %d annotations of crowds or of other categories.", left_out)
-    find = _finder(path, next(iter(files.values()), ""))
-    images, points, labels, notes = [], [], [], []
-    for index, record in enumerate(records):
-        label = f"annotation {record.get('id', index)}"
-        if str(record["image_id"]) not in files:
-            raise InputError(
-                f"{label} is of the image {record['image_id']!r}, which is not listed."
-            )
-        images.append(find(files[str(record["image_id"])]))
-        labels.append(f"{label} ({images[-1].name})")
-        values = np.array(record.get("keypoints") or [0] * 3 * len(names), float)
-        if values.shape != (3 * len(names),) or not np.isin(values[2::3], (0, 1, 2)).all():
-            raise InputError(f"{label} should have x, y and 0, 1 or 2 for {len(names)} keypoints.")
-        xy, visibility = values.reshape(-1, 3)[:, :2], values[2::3]
-        points.append(np.where(visibility[:, None] > 0, xy, np.nan))
-        found = {
-            "label": category.get("name") != "object" and category.get("name"),
-            "hidden": np.flatnonzero(visibility == 1).tolist(),
-            "skeleton": category.get("skeleton"),
-        }
-        notes.append({name: value for name, value in found.items() if value})
-    boxes = None
-    if any(record.get("bbox") and not record.get("bbox_is_stand_in") for record in records):
-        if lacking := [label for label, record in zip(labels, records) if not record.get("bbox")]:
-            raise InputError(f"most annotations have a bbox, but not {listed(lacking)}.")
-        boxes = [
-            np.reshape(r["bbox"], (2, 2)).astype(float).cumsum(axis=0).ravel() for r in records
+def read(path: Path, *, category: str | None = None) -> Annotations:
+    with understanding("COCO keypoints"):
+        document = read_json(path)
+        listed = {str(image["id"]): image for image in document["images"]}
+        if len(listed) < len(document["images"]):
+            raise InputError("two images have the same id.")
+        kind = _category(document, category)
+        own = [
+            a for a in document["annotations"] if str(a.get("category_id")) == str(kind.get("id"))
         ]
-    numbered = names in ([str(i + first) for i in range(len(names))] for first in (0, 1))
-    return Dataset(images, points, boxes, labels, () if numbered else names, notes)
+        objects = [annotation for annotation in own if not int(annotation.get("iscrowd") or 0)]
+        if left_out := len(document["annotations"]) - len(objects):
+            logger.warning("Left out %d annotations of crowds or of other categories.", left_out)
+        names = [image["file_name"] for image in listed.values()]
+        paths = dict(zip(listed, find_images(names, path.parent, _usual_folders(path))))
+        shared = {
+            "label": kind.get("name") != "object" and kind.get("name"),
+            "skeleton": kind.get("skeleton"),
+        }
+        shared = {name: value for name, value in shared.items() if value}
+        records = []
+        for index, annotation in enumerate(objects):
+            label, image = f"annotation {annotation.get('id', index)}", str(annotation["image_id"])
+            if image not in listed:
+                raise InputError(f"{label} is of the image {image!r}, which is not listed.")
+            records.append(
+                _record(f"{label} ({paths[image].name})", paths[image], annotation, shared)
+            )
+            records[-1].size = stated_size(listed[image], "width", "height")
+        occupied = {str(annotation["image_id"]) for annotation in own}
+        backgrounds = [paths[image] for image in listed if image not in occupied]
+        names = [str(name) for name in kind.get("keypoints") or ()]
+        return Annotations(records, [path], landmark_names=names, backgrounds=backgrounds)
 
 
 def _category(document: dict[str, Any], wanted: str | None) -> dict[str, Any]:
-    used = {str(annotation["category_id"]) for annotation in document["annotations"]}
-    choices = [c for c in document["categories"] if c.get("keypoints") and str(c["id"]) in used]
-    chosen = [c for c in choices if wanted is None or str(wanted) in (c.get("name"), str(c["id"]))]
-    if len(chosen) != 1:
-        options = listed((str(c.get("name", c["id"])) for c in choices), 20) or "none"
-        raise InputError(f"choose one category with --category. Those with keypoints: {options}.")
-    return chosen[0]
+    """Among those that have keypoints. Some sets list no names for them, or no categories."""
+    kinds = {str(kind["id"]): kind for kind in document.get("categories") or ()}
+    used = dict.fromkeys(
+        key
+        for annotation in document["annotations"]
+        if kinds.get(key := str(annotation.get("category_id")), {}).get("keypoints")
+        or annotation.get("keypoints")
+    )
+    if not used:
+        raise InputError(
+            "it has no keypoints, only boxes or outlines. Export it as COCO keypoints."
+        )
+    key = chosen(
+        "category", wanted, {key: str(kinds.get(key, {}).get("name", key)) for key in used}
+    )
+    return kinds.get(key, {"id": key})
 
 
-def _finder(path: Path, example: str) -> ImageFinder:
-    """Images lie beside the file, or where CVAT and COCO put them."""
+def _usual_folders(path: Path) -> list[Path]:
+    """Where CVAT and COCO put the images."""
     subset, above = path.stem.removeprefix("person_keypoints_"), path.parent / ".."
-    folders = [path.parent, path.parent / "images", above / "images" / subset, above / "images"]
-    finders = [ImageFinder(folder) for folder in (*folders, above / subset)]
-    return next((find for find in finders if example and find(example).is_file()), finders[0])
+    return [path.parent / "images", above / "images" / subset, above / "images", above / subset]
+
+
+def _record(label: str, image: Path, annotation: dict[str, Any], notes: dict[str, Any]) -> Record:
+    values = np.array(annotation.get("keypoints") or [], float).ravel()
+    visibility = values[2::3]
+    if len(values) % 3 or not 0 <= visibility.min(initial=0) <= visibility.max(initial=0) <= 2:
+        raise InputError(f"{label} should have x, y and 0, 1 or 2 for each keypoint.")
+    points = values.reshape(-1, 3)[:, :2]
+    points[visibility == 0] = np.nan
+    if hidden := np.flatnonzero(visibility == 1).tolist():
+        notes = notes | {"hidden": hidden}
+    box = None
+    if annotation.get("bbox") and not annotation.get("bbox_is_stand_in"):
+        x, y, width, height = map(float, annotation["bbox"])
+        box = x - 0.5, y - 0.5, x + width - 0.5, y + height - 0.5
+    return Record(label, image, points, box, notes)
 
 
 def encode(data: Dataset, path: Path) -> bytes:
-    ids = {image: number for number, image in enumerate(dict.fromkeys(data.paths), 1)}
+    photos = [image for image in (*data.paths, *data.backgrounds) if isinstance(image, Path)]
+    ids = {image: number for number, image in enumerate(dict.fromkeys(photos), 1)}
     images = [
         {
             "id": number,
             "file_name": relative_name(image, path.parent),
-            **dict(zip(("width", "height"), image_size(image))),
+            **dict(zip(("width", "height"), read_header(image).size)),
         }
         for image, number in ids.items()
     ]
@@ -112,7 +119,7 @@ def encode(data: Dataset, path: Path) -> bytes:
         visibility = 2 * known
         visibility[notes.get("hidden", [])] //= 2
         box = np.nan_to_num(around(points)) if data.boxes is None else data.boxes[index]
-        x, y, width, height = np.r_[box[:2], box[2:] - box[:2]].round(4).tolist()
+        x, y, width, height = np.r_[box[:2] + 0.5, box[2:] - box[:2]].round(4).tolist()
         triples = zip(*np.nan_to_num(points).round(4).T.tolist(), visibility.tolist())
         annotations.append(
             {

@@ -1,90 +1,116 @@
-"""CSV, with a row for each record and columns that are matched by name."""
+"""Tables whose columns are matched by name, with a row for each object or for each landmark."""
 
-import re
+import logging
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from esrjax._base.errors import InputError, blaming
-from esrjax.data.box_table import IMAGE_COLUMNS, box_columns, boxes_of, image_names
+from esrjax._base.errors import InputError
+from esrjax.data.axes import Axes
+from esrjax.data.box_table import box_columns, image_column
+from esrjax.data.columns import has_landmarks, landmark_columns, points_of
 from esrjax.data.dataset import Dataset
-from esrjax.data.images import image_size
-from esrjax.data.paths import ImageFinder, relative_name
-from esrjax.data.text import (
-    Sheet,
-    as_text_cell,
-    flip_box,
-    flip_y,
-    from_text_cell,
-    mark_missing,
-    read_table,
-    table_bytes,
-    written,
-)
+from esrjax.data.paths import find_images, relative_name
+from esrjax.data.records import Annotations, Record
+from esrjax.data.sheets import Sheet, as_text_cell, from_text_cell, read_sheet, table_bytes
+from esrjax.data.text import written
+
+logger = logging.getLogger(__name__)
 
 HOLDS = frozenset({"boxes", "landmark names"})
-_SPELLINGS = [
-    re.compile(r"(?P<name>.*?)(?:[\s_.:-]+|(?<=\d)|^)(?P<axis>[xyzXYZ])"),  # nose_x, 1x, x
-    re.compile(r"(?P<axis>[xyzXYZ])(?:[\s_.:-]+|(?=\d))(?P<name>.+)"),  # x1, x_nose
-    re.compile(r"(?P<name>.*[a-z])(?P<axis>[XYZ])"),  # noseX
-]
+STRUCTURED_NOTES = ("hidden", "skeleton", "curves", "semilandmarks")
+_LANDMARK = (
+    "landmark landmarkname landmarkid lm keypoint keypointid point pointid bodypart bodyparts part "
+    "node joint"
+)
+_MAYBE_LANDMARK = "label name index id"
+_OBJECT = (
+    "object objectid individual individuals instance animal track trackid face faceid person "
+    "specimen boxid"
+)
 
 
-def _coordinates(table: Sheet) -> dict[str, list[tuple[str, int]]]:
-    """For each landmark's name, its axes and their columns."""
-    found: dict[str, list[tuple[str, int]]] = {}
-    spelt: dict[str, str] = {}
-    of_box = box_columns(table)
-    for column, cell in enumerate(table.header):
-        cell = re.sub(r"\s*[(\[](px|pixels?)[)\]]$", "", from_text_cell(cell))
-        match = next(filter(None, (s.fullmatch(cell) for s in _SPELLINGS)), None)
-        if match and column not in of_box and not re.search(r"[,;\t|]", cell):
-            name = spelt.setdefault(match["name"].lower(), match["name"])
-            found.setdefault(name, []).append((match["axis"].lower(), column))
-    return found
-
-
-def read(path: Path, *, y_up: bool = False) -> Dataset:
-    table = read_table(
-        path,
-        lambda table: table.column(*IMAGE_COLUMNS) is not None and bool(_coordinates(table)),
-        "an `image` column and coordinates named like x1, y1 or nose_x, nose_y",
+def read(path: Path, *, y_up: bool = False) -> Annotations:
+    sheet = read_sheet(
+        path, has_landmarks, "an `image` column and coordinates named like x1, y1 or nose_x, nose_y"
     )
-    coordinates = _coordinates(table)
-    for name, axes in coordinates.items():
-        if sorted(axis for axis, _ in axes) != ["x", "y"]:
-            cells = ", ".join(table.header[column] for _, column in axes)
-            raise InputError(
-                f"the landmark {name!r} needs one x and one y column, but has {cells}."
-            )
-    numbered = all(re.fullmatch(r"[0-9]{0,9}", name) for name in coordinates)
-    names = sorted(coordinates, key=lambda name: int(name or 0)) if numbered else list(coordinates)
-    columns = [column for name in names for _, column in sorted(coordinates[name])]
-    points = mark_missing(np.reshape(table.numbers(columns), (len(table.rows), len(names), 2)))
-    boxes = np.reshape(boxes_of(table), (-1, 4)) if box_columns(table) else None
+    image, box = image_column(sheet), box_columns(sheet)
+    landmarks = landmark_columns(sheet, [image, *(box.columns if box else ())])
+    if box and not landmarks and sheet.column(*_LANDMARK.split()) is not None:
+        # Then x and y are a landmark's, and the width and height are the image's.
+        box, landmarks = None, landmark_columns(sheet, [image])
+    if not landmarks:
+        raise InputError("it has no landmarks. Name their columns like x1, y1 or nose_x, nose_y.")
+    used = {image, *(box.columns if box else ())}
+    used |= {column for own in landmarks for column in (own.x, own.y, *own.flags)}
+    points, boxes = points_of(sheet, landmarks), box.values(sheet) if box else None
+    axes, names = _axes(points, boxes, y_up), [landmark.name for landmark in landmarks]
 
-    find, images = ImageFinder(path.parent), []
-    for index, ((line, _), name) in enumerate(zip(table.rows, image_names(table))):
-        with blaming(f"line {line}"):
-            images.append(find(name))
-            if y_up:
-                height = image_size(images[-1])[1]
-                points[index] = flip_y(points[index], height)
-                if boxes is not None:
-                    boxes[index] = flip_box(boxes[index], height)
-    used = {*columns, *box_columns(table), table.column(*IMAGE_COLUMNS)}
-    others = {c: _note_name(name) for c, name in enumerate(table.header) if name and c not in used}
-    notes = [
-        {name: from_text_cell(row[c]) for c, name in others.items() if row[c]}
-        for _, row in table.rows
+    groups, own_names = [[row] for row in range(len(points))], None
+    if names == [""]:
+        groups, column = _rows_of_each_object(sheet, image, used, has_boxes=bool(box))
+        if column is not None:
+            names, own_names, used = [], sheet.texts(column), used | {column}
+    firsts = sheet.only([group[0] for group in groups])
+    others = {c: _note_name(name) for c, name in enumerate(sheet.header) if name and c not in used}
+    written_as = firsts.texts(image)
+    for line, name in zip(firsts.lines, written_as):
+        if not name:
+            raise InputError(f"line {line} names no image.")
+    records = [
+        Record(
+            f"line {line} ({photo.name})",
+            photo,
+            points[group].reshape(-1, 2),
+            None if boxes is None else boxes[group[0]],
+            {name: from_text_cell(row[c]) for c, name in others.items() if row[c]},
+            None if own_names is None else tuple(map(own_names.__getitem__, group)),
+        )
+        for group, line, row, photo in zip(
+            groups, firsts.lines, firsts.rows, find_images(written_as, path.parent)
+        )
     ]
-    labels = [f"line {line} ({image.name})" for (line, _), image in zip(table.rows, images)]
-    return Dataset(images, points, boxes, labels, () if numbered else names, notes)
+    return Annotations(records, [path], axes, names)
+
+
+def _axes(points: np.ndarray, boxes: np.ndarray | None, y_up: bool) -> Axes:
+    """Many programs write fractions of the image's size, and pixels are never all so small."""
+    values = np.concatenate([points.ravel(), np.ravel(() if boxes is None else boxes)])
+    values = values[values > -1]
+    if len(values) > 2 and values.max() < 1.5 and np.mean((values >= 0) & (values <= 1)) > 0.9:
+        logger.warning("The coordinates are taken as fractions of each image's width and height.")
+        return Axes(origin=0.5, fractions=True, y_up=y_up)
+    return Axes(y_up=y_up)
+
+
+def _rows_of_each_object(
+    sheet: Sheet, image: int, used: set[int], *, has_boxes: bool
+) -> tuple[list[list[int]], int | None]:
+    """Of a table with one point in a row. Also the column that names the landmark, if any."""
+    unused = replace(sheet, header=["" if c in used else h for c, h in enumerate(sheet.header)])
+    owner, landmark = (unused.column(*names.split()) for names in (_OBJECT, _LANDMARK))
+    groups: dict[tuple[str, str], list[int]] = {}
+    for index, row in enumerate(sheet.rows):
+        groups.setdefault((row[image], "" if owner is None else row[owner]), []).append(index)
+    fullest = max(groups.values(), key=len)
+    if landmark is None and (len(fullest) == 1 or has_boxes):
+        return [[row] for row in range(len(sheet.rows))], None
+    if landmark is None:
+        landmark = unused.column(*_MAYBE_LANDMARK.split())
+    if landmark is None or any(
+        len({sheet.rows[row][landmark] for row in group}) < len(group) for group in groups.values()
+    ):
+        raise InputError(
+            f"several rows give a point in {sheet.rows[fullest[0]][image]}, and nothing tells them "
+            "apart. Add a column `landmark` and, if an image has several objects, one `object`."
+        )
+    return list(groups.values()), landmark
 
 
 def _note_name(column: str) -> str:
     """A column's name as a note. Other formats' structured notes keep their names to themselves."""
-    if column in ("hidden", "skeleton", "curves"):
+    if column in STRUCTURED_NOTES:
         return column.capitalize()
     return (
         column.upper() if column.upper() in ("ID", "SCALE", "COMMENT") else from_text_cell(column)
@@ -100,23 +126,22 @@ def text_notes(data: Dataset) -> list[str]:
 
 
 def encode(data: Dataset, path: Path, *, y_up: bool = False) -> bytes:
-    notes = text_notes(data)
-    header = ["image", *(() if data.boxes is None else ("left", "top", "right", "bottom"))]
+    notes, points = text_notes(data), data.points
+    boxes = np.empty((len(data), 0)) if data.boxes is None else data.boxes
+    if y_up:
+        placement = Axes(y_up=True).on_images(data.paths)
+        points, boxes = placement.to_file(points), placement.to_file(boxes) if boxes.size else boxes
+    header = ["image", *(("left", "top", "right", "bottom") if boxes.size else ())]
     header += [f"{name}_{axis}" for name in data.landmark_names for axis in "xy"] or [
         f"{axis}{index}" for index in range(data.landmarks) for axis in "xy"
     ]
-    rows = [[as_text_cell(cell) for cell in header + notes]]
-    for index, image in enumerate(data.paths):
-        corners = np.empty((0, 2)) if data.boxes is None else data.boxes[index].reshape(2, 2)
-        points = np.concatenate([corners, data.points[index]])
-        if y_up:
-            points = flip_y(points, image_size(image)[1])
-            points[: len(corners), 1] = points[: len(corners), 1][::-1].copy()
-        rows.append(
-            [
-                as_text_cell(relative_name(image, path.parent)),
-                *(written(value, "") for value in points.ravel().tolist()),
-                *(as_text_cell(str(data.notes[index].get(name, ""))) for name in notes),
-            ]
-        )
-    return table_bytes(rows)
+    values = np.concatenate([boxes, points.reshape(len(data), -1)], axis=1).tolist()
+    rows = [
+        [
+            as_text_cell(relative_name(image, path.parent)),
+            *(written(value, "") for value in row),
+            *(as_text_cell(str(own.get(name, ""))) for name in notes),
+        ]
+        for image, row, own in zip(data.paths, values, data.notes)
+    ]
+    return table_bytes([[as_text_cell(cell) for cell in header + notes], *rows])

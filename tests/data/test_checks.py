@@ -2,9 +2,10 @@ import json
 from dataclasses import replace
 
 import numpy as np
+import pytest
 
 import esrjax
-from esrjax.reporting.inspection import problems
+from esrjax.data.checks import check_for_training, problems
 
 
 def test_each_slip_is_named(new_shapes):
@@ -39,3 +40,25 @@ def test_the_command(run, folder, tmp_path):
     assert esrjax.read_image(tmp_path / "sample.png").std() > 10
     (folder / "shape002.png").write_bytes(b"nothing")
     assert "shape002.png" in json.loads(run("info", folder, "--json")[1])["unreadable"][0]
+
+
+@pytest.mark.parametrize(
+    ("place", "value", "message"),
+    [
+        (np.s_[3, 2], (500, 40), "far outside.*record 3: landmark 2"),
+        (np.s_[3, 2], (0, 0), "missing point, in record 3: landmark 2"),
+        (np.s_[:], 0.5, "no coordinate exceeds 1"),
+    ],
+)
+def test_training_stops_at_labels_that_cannot_be_right(shapes, place, value, message):
+    points = shapes.points.copy()
+    points[place] = value
+    with pytest.raises(esrjax.InputError, match=message):
+        esrjax.examples(replace(shapes, points=points))
+
+
+def test_training_names_exchanged_landmarks(shapes, caplog):
+    points = shapes.points.copy()
+    points[3, [1, 4]] = points[3, [4, 1]]
+    check_for_training(replace(shapes, points=points))
+    assert "record 3: landmarks 1 and 4 are exchanged" in caplog.text

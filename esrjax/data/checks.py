@@ -1,6 +1,9 @@
 """Looking for slips in annotations before they are trained on."""
 
+import logging
 from collections import defaultdict
+from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -9,11 +12,14 @@ from esrjax._base.arrays import known_mean
 from esrjax._base.errors import InputError, listed
 from esrjax._base.threads import ordered_map
 from esrjax.data.dataset import Dataset
+from esrjax.data.headers import read_header
 from esrjax.data.images import as_image, fingerprint, grey
 from esrjax.geometry.boxes import around, centres, sizes
 from esrjax.geometry.schemes import guess_scheme
 from esrjax.geometry.similarity import fit_pose, normalised, turn
 from esrjax.geometry.symmetry import infer_mirror
+
+logger = logging.getLogger(__name__)
 
 _FEWEST_TO_COMPARE = 5
 _DEVIATIONS = 4.0  # Of the logarithm of the distance from the typical shape.
@@ -22,7 +28,8 @@ _SAMPLE = 12
 
 def problems(data: Dataset) -> dict[str, list[str]]:
     """What seems wrong, by kind. Each entry names its record."""
-    found: dict[str, list[str]] = {"unreadable": [], "outside": [], "duplicates": []}
+    found: dict[str, list[str]] = {"unreadable": [], "duplicates": []}
+    extents = np.full((len(data), 2), np.nan)
     seen: dict[str, list[int]] = defaultdict(list)
     tight = around(data.points) if data.landmarks else np.full((len(data), 4), np.nan)
 
@@ -39,9 +46,7 @@ def problems(data: Dataset) -> dict[str, list[str]]:
         if isinstance(photo, InputError):
             found["unreadable"].append(str(photo))
             continue
-        size, pixels = photo
-        if len(beyond := np.flatnonzero(((points < -1) | (points > size)).any(axis=1))):
-            found["outside"].append(f"{name}: landmark {listed(map(str, beyond))}")
+        extents[index], pixels = photo
         same_points = [points.tobytes().hex()] if data.known[index].sum() > 1 else []
         near = np.linalg.norm(centres(tight[seen[pixels]]) - centres(tight[index]), axis=1)
         twins = np.compress(near <= sizes(tight[index]) / 10, seen[pixels]).astype(int).tolist()
@@ -49,12 +54,70 @@ def problems(data: Dataset) -> dict[str, list[str]]:
             found["duplicates"].append(f"{name} repeats {data.names[twins[0]]}")
         for key in (pixels, *same_points):
             seen[key].append(index)
-    found |= _odd_shapes(data)
+    found |= {"outside": _named(data, _beyond(data, extents) > 0.5)}
+    found |= {"placeholders": _named(data, _placeholders(data))} | _odd_shapes(data)
     if seems_upside_down(data):
         found["upside_down"] = [
             "the points fit the images better with y reversed (for CSV, see --y-up)"
         ]
     return found
+
+
+def check_for_training(data: Dataset) -> None:
+    """Stop at labels that cannot be right, and name those that seem wrong."""
+    extents = np.empty((len(data), 2))
+    for records in data.records_by_photo:
+        image = data.images[records[0]]
+        extents[records] = (
+            read_header(image).size if isinstance(image, Path) else as_image(image).shape[1::-1]
+        )
+    if np.nanmax(np.abs(data.points)) <= 1 and data.known.sum() > 1:
+        raise InputError(
+            "no coordinate exceeds 1. Multiply fractions by the image's width and height."
+        )
+    beyond = _beyond(data, extents)
+    within = around(np.where(beyond[..., None] > 0.5, np.nan, data.points))
+    # A cut-off object may be labelled past the edge, but not by more than all that shows of it.
+    room = np.fmax((within[:, 2:] - within[:, :2]).max(axis=1), extents.min(axis=1) / 4)
+    if far := _named(data, beyond > room[:, None]):
+        raise InputError(
+            f"points lie far outside their image, in {listed(far)}. Correct them, or mark them as "
+            "missing. If the images have been resized, the points must be too."
+        )
+    if zeros := _named(data, _placeholders(data)):
+        raise InputError(
+            f"(0, 0) seems to stand for a missing point, in {listed(zeros)}. Leave such points "
+            "blank, or write them as -1, -1."
+        )
+    doubts = _odd_shapes(data)["swapped"] + ["y seems reversed"] * seems_upside_down(data)
+    if doubts:
+        logger.warning("Check these labels, as `esrjax info` does: %s.", listed(doubts))
+    if outside := _named(data, beyond > room[:, None] / 4):
+        logger.warning("Points lie outside their image, in %s.", listed(outside))
+
+
+def _named(data: Dataset, points: np.ndarray) -> list[str]:
+    """The records and landmarks that a mask marks."""
+    return [
+        f"{data.names[record]}: landmark {listed(map(str, np.flatnonzero(points[record])))}"
+        for record in np.flatnonzero(points.any(axis=1))
+    ]
+
+
+def _beyond(data: Dataset, extents: np.ndarray) -> np.ndarray:
+    """How far each point lies past the edge of its image, whose width and height are given."""
+    return np.maximum(-0.5 - data.points, data.points + 0.5 - extents[:, None]).max(axis=2)
+
+
+def _placeholders(data: Dataset) -> np.ndarray:
+    """The points at (0, 0), as any format counts, far from where their landmark usually is."""
+    suspects: Any = np.isin(data.points, (0, -0.5, -1)).all(axis=2)
+    if not data.landmarks:
+        return suspects
+    rest = around(np.where(suspects[..., None], np.nan, data.points))
+    span = (rest[:, 2:] - rest[:, :2]).max(axis=1)
+    usual_distance = known_mean(np.where(suspects, np.nan, np.abs(data.points).max(axis=2)), axis=0)
+    return suspects & (usual_distance > np.nan_to_num(span)[:, None] / 4)
 
 
 def _misfits(shapes: np.ndarray, typical: np.ndarray) -> np.ndarray:
