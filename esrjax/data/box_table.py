@@ -47,7 +47,10 @@ class BoxColumns(NamedTuple):
     to_box: np.ndarray
 
     def values(self, sheet: Sheet) -> np.ndarray:
-        return sheet.numbers(self.columns) @ self.to_box
+        blank = np.isnan(values := sheet.numbers(self.columns))
+        for line in np.compress(blank.any(axis=1) & ~blank.all(axis=1), sheet.lines):
+            raise InputError(f"line {line} has only a part of a box.")
+        return values @ self.to_box
 
 
 def box_columns(sheet: Sheet) -> BoxColumns | None:

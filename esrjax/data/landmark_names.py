@@ -7,6 +7,7 @@ from difflib import SequenceMatcher
 
 from esrjax._base.errors import InputError
 from esrjax.data.dataset import MAX_LANDMARKS
+from esrjax.data.paths import folded
 
 Names = tuple[str, ...]
 
@@ -17,8 +18,8 @@ def _number(name: str) -> int | None:
 
 def name_key(name: str) -> str:
     """The same for `Left eye` and `left_eye`, and for `07` and `7`."""
-    number = _number(name := name.strip())
-    return re.sub(r"[\s_]+", " ", name).casefold() if number is None else str(number)
+    number = _number(name := folded(name))
+    return re.sub(r"[\s_]+", " ", name) if number is None else str(number)
 
 
 def in_order(names: Collection[str]) -> list[str]:

@@ -22,7 +22,7 @@ _ANNOTATIONS = {".csv", ".tps", ".xml", ".json", ".pts"}
 
 
 def folded(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
+    return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
 def entries(folder: Path) -> list[str]:

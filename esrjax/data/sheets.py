@@ -16,6 +16,7 @@ from esrjax._base.errors import InputError
 from esrjax.data.text import numbers, read_text
 
 _TITLE_LINES = 30
+_UNITS = ("", "px", "pixel", "pixels", "unit", "units")
 _SUMMARIES = ("total", "totals", "grandtotal", "sum", "mean", "average")
 
 
@@ -94,6 +95,8 @@ def _filled(sheet: Sheet, lines: list[str], first: int) -> Sheet:
         if any(row) and row != header and not (row[0].startswith("#") and not any(row[1:])):
             rows.append(row)
             places.append(first + reader.line_num)  # type: ignore[attr-defined]
+    if rows and all(column_key(cell) in _UNITS for cell in rows[0]):
+        del rows[0], places[0]
     while rows and column_key(rows[-1][0]) in _SUMMARIES:
         del rows[-1], places[-1]
     if not rows:

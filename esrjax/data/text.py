@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -15,15 +16,22 @@ from esrjax._base.errors import InputError
 
 MAX_ANNOTATION_BYTES = 1 << 30
 _BLANKS = dict.fromkeys(["", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-"], "nan")
-_GROUPING = re.compile(r"(?<=\d)[ '’\xa0\u202f](?=\d{3}\b)")
+_GROUPING = re.compile(r"(?<=\d)[ '’](?=\d{3}\b)")
 
 
 def read_text(path: Path) -> str:
     """With a line feed at the end of each line."""
     if path.stat().st_size > MAX_ANNOTATION_BYTES:
         raise InputError("an annotation file may hold at most 1 GiB. Split it.")
-    encodings = ["utf_8", "utf_16", "cp1252"]
-    found = from_bytes(path.read_bytes(), cp_isolation=encodings, preemptive_behaviour=False).best()
+    found = from_bytes(
+        path.read_bytes(),
+        cp_isolation=["utf_8", "utf_16", "cp1252"],
+        preemptive_behaviour=False,
+        # Annotations are not prose, so judging how well they read is slow and refuses good files.
+        steps=1,
+        chunk_size=64,
+        threshold=10.0,
+    ).best()
     if found is None or "\0" in (text := str(found)):
         raise InputError("this is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
@@ -63,8 +71,8 @@ def numbers(
     if not semicolons:
         with suppress(ValueError):
             return np.array(cells, float)
-    text = "\0".join(cells).lower().replace("−", "-")
-    if any(mark in text for mark in " '’\xa0\u202f"):
+    text = unicodedata.normalize("NFKC", "\0".join(cells)).lower().replace("−", "-")
+    if any(mark in text for mark in " '’"):
         text = _GROUPING.sub("", text)
     plain = _with_decimal_points(text, cells, place, semicolons).split("\0")[: len(cells)]
     plain = list(map(_BLANKS.get, plain, plain))

@@ -20,6 +20,7 @@ def here(tmp_path):
         ",specimen,x1,y1,x2,y2\n0,a.png,12.125,9,21,4",
         '"image" "x1" "y1" "x2" "y2"\n"1" "a.png" 12.125 9 21 4',
         "1\neye_x eye_y  tip_x tip_y\na.png  12.125   9 21 4 \n",
+        "image,x1,y1,x2,y2\n,px,px,(px),px\na.png,12.125,9,21,4",
         "sep=;\nimage;x1;y1;x2;y2\na.png;12,125;9;21;4",
         "image,x1,y1,x2,y2,scale_x,scale_y\na.png,12.125,9,21,4,0.02,0.03",
         "image,x1,y1,v1,x2,y2,v2\na.png,12.125,9,2,21,4,1",
@@ -70,6 +71,7 @@ def test_a_long_table_of_several_objects(here):
         ("image,x1,y1,size_x,size_y\na.png,5,6,40,30", "could be a landmark"),
         ("image,x1,y1,x2,y2\na.png,-0.5,0.1,0.5,-0.1", "not pixels"),
         ("image;x1;y1\na.png;1.234;5", "thousands"),
+        ("image,x,y,w,h,x1,y1\na.png,1,2,,9,5,6", "part of a box"),
         ("image,0,1,2\na.png,5,6,7", "not pairs"),
     ],
 )

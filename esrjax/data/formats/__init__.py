@@ -4,10 +4,11 @@ A module has `read`, whose keywords are its options. To be written, it has what 
 `encode` for one file or `write` for a folder.
 """
 
+import gc
 import inspect
 import logging
-from collections.abc import Callable, Iterable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,19 @@ _ONLY_FOR = {
 }
 
 
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Parsers make millions of objects. Searching them for cycles would double the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_collecting()
 def load_dataset(
     path: PathLike,
     *,

@@ -11,7 +11,7 @@ from esrjax.data.axes import Axes
 from esrjax.data.box_table import box_columns, image_column
 from esrjax.data.columns import has_landmarks, landmark_columns, points_of
 from esrjax.data.dataset import Dataset
-from esrjax.data.paths import find_images, relative_name
+from esrjax.data.paths import find_images, folded, relative_name
 from esrjax.data.records import Annotations, Record
 from esrjax.data.sheets import Sheet, as_text_cell, from_text_cell, read_sheet, table_bytes
 from esrjax.data.text import written
@@ -92,7 +92,8 @@ def _rows_of_each_object(
     owner, landmark = (unused.column(*names.split()) for names in (_OBJECT, _LANDMARK))
     groups: dict[tuple[str, str], list[int]] = {}
     for index, row in enumerate(sheet.rows):
-        groups.setdefault((row[image], "" if owner is None else row[owner]), []).append(index)
+        key = folded(row[image]), "" if owner is None else folded(row[owner])
+        groups.setdefault(key, []).append(index)
     fullest = max(groups.values(), key=len)
     if landmark is None and (len(fullest) == 1 or has_boxes):
         return [[row] for row in range(len(sheet.rows))], None
