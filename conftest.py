@@ -122,6 +122,11 @@ def examples(shapes):
     return esrjax.examples(shapes, TINY, key=KEY)
 
 
+@pytest.fixture(scope="session")
+def scenes(shapes):
+    return esrjax.scenes(shapes)
+
+
 @pytest.fixture(autouse=True)
 def names_in_docstrings(request):
     """An example in a docstring runs in an empty folder, and may use these names."""
@@ -131,7 +136,8 @@ def names_in_docstrings(request):
     names = request.getfixturevalue("doctest_namespace")
     names |= {"esrjax": esrjax, "learning": esrjax.learning, "jax": jax, "jnp": jnp}
     names |= {"portrait": portrait, "config": TINY, "key": KEY}
+    names["settings"] = esrjax.learning.detection.Settings(steps=20, rounds=2, width=16, depth=1)
     source = "".join(example.source for example in request.node.dtest.examples)
-    for name, fixture in {"data": "shapes", "examples": "examples", "model": "model"}.items():
+    for name in ("data", "examples", "scenes", "model"):
         if name in source:
-            names[name] = request.getfixturevalue(fixture)
+            names[name] = request.getfixturevalue("shapes" if name == "data" else name)

@@ -12,13 +12,15 @@ from .data.formats import load_dataset as load_dataset
 from .data.formats import save_dataset as save_dataset
 from .data.images import read_image as read_image
 from .demonstration import demo as demo
+from .detector.model import Detector as Detector
+from .detector.model import detect as detect
 from .export import export_model as export_model
-from .inference.alignment import Alignment as Alignment
 from .inference.alignment import align as align
 from .inference.alignment import align_all as align_all
 from .inference.alignment import align_batch as align_batch
 from .inference.alignment import crop as crop
-from .inference.detection import detect_faces as detect_faces
+from .inference.faces import detect_faces as detect_faces
+from .inference.fitting import Alignment as Alignment
 from .inference.tracking.step import Track as Track
 from .inference.tracking.step import track_step as track_step
 from .inference.tracking.tracker import Tracker as Tracker
@@ -36,4 +38,5 @@ from .reporting.evaluation import evaluate as evaluate
 from .shrinking.search import compress as compress
 from .training.fine_tuning import fine_tune as fine_tune
 from .training.trainer import examples as examples
+from .training.trainer import scenes as scenes
 from .training.trainer import train as train

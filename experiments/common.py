@@ -31,6 +31,7 @@ _TINY = {
     "least_images": 0,
     "least_samples": 0,
     "shrinkage": 10.0,
+    "detector": False,
 }
 
 

@@ -13,6 +13,7 @@ import numpy as np
 
 import esrjax
 from esrjax.geometry.boxes import centres, moved, sizes
+from esrjax.geometry.frames import of_boxes
 from esrjax.geometry.metrics import landmark_errors
 from esrjax.geometry.schemes import IBUG_68
 from esrjax.learning.examples import Examples, LabelledCrops
@@ -47,7 +48,10 @@ def trial(
         jax.device_get(esrjax.examples(training, config, key=key)),
         np.random.default_rng(seed),
     )
-    unseen = reduce(add, (preparation.cut_crops(test, own.framing, rng)[0] for test in tests))
+    unseen = reduce(
+        add,
+        (preparation.cut_crops(test, of_boxes(test.boxes), own.framing, rng)[0] for test in tests),
+    )
     examples = Examples.of(LabelledCrops(own.crops, own.truth), unseen, own.framing, own.scheme)
     run, times = Run.start(examples, config, key, **parts), [time.perf_counter()]
     for run, _ in run.stages():  # noqa: B007, B020

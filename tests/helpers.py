@@ -23,10 +23,18 @@ TINY = Config(
     starts_per_image=8,
     least_images=0,
     least_samples=1500,
+    detector=False,
 )
 SETTINGS = [part for name, value in asdict(TINY).items() for part in ("--set", f"{name}={value}")]
 PAPER = Config.preset(
-    "paper", stages=3, ferns_per_stage=6, depth=3, probes=14, starts_per_image=5, shrinkage=20.0
+    "paper",
+    stages=3,
+    ferns_per_stage=6,
+    depth=3,
+    probes=14,
+    starts_per_image=5,
+    shrinkage=20.0,
+    detector=False,
 )
 
 

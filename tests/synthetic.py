@@ -27,3 +27,21 @@ def generated_shapes(count: int, *, landmarks: int = 7, size: int = 96, seed: in
     middle = np.tile(size * np.array([0.2, 0.2, 0.8, 0.8]), (count, 1))
     boxes = moved(middle, rng.normal(0, 0.02, (count, 2)), rng.uniform(0.95, 1.05, count))
     return Dataset(images, shapes, boxes)
+
+
+def strewn_shapes(photos: int, *, seed: int = 0) -> Dataset:
+    """Two flags in each colour photo, at any angle and of either hand, and no boxes."""
+    rng = np.random.default_rng(seed)
+    outline = np.array([0.5j, -0.5j, 0.45 - 0.35j, 0.1 - 0.05j, 0.12 + 0.5j]) - 0.2
+    images, shapes = [], []
+    for _ in range(photos):
+        canvas = cv2.resize(rng.uniform(40, 110, (4, 6, 3)), (176, 104)).astype(np.uint8)
+        for centre in np.array([46 + 52j, 130 + 52j]) + rng.uniform(-8, 8, (2, 2)) @ (1, 1j):
+            own = outline + rng.normal(0, 0.015, (5, 2)) @ (1, 1j)
+            pose = rng.uniform(42, 54) * np.exp(2j * np.pi * rng.random())
+            points = centre + pose * (own if rng.random() < 0.6 else own.conj())
+            shapes.append(shape := np.stack([points.real, points.imag], axis=1))
+            corners = [(16 * shape).round().astype(np.int32)]
+            cv2.fillPoly(canvas, corners, (230, 190, 120), cv2.LINE_AA, 4)
+        images += [canvas] * 2
+    return Dataset(images, shapes)

@@ -28,6 +28,11 @@ def test_models(name):
     assert model.origin.terms == "Golden."
 
 
+def test_a_stored_detector():
+    frames = esrjax.detect(esrjax.load(GOLDEN / "pca-2.esr").detector, PATTERN).frames
+    np.testing.assert_allclose(frames[3, 4], EXPECTED["pca-2.esr"]["frame"], atol=0.1)
+
+
 def test_the_settings_of_a_stored_model_serve_for_further_training():
     stored = esrjax.load(GOLDEN / "pca-1.esr").origin.config
     config = esrjax.Config.recorded(stored)

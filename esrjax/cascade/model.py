@@ -11,6 +11,7 @@ from esrjax._base.errors import InputError
 from esrjax.cascade.confidence import ConfidenceHead
 from esrjax.cascade.origin import Origin
 from esrjax.cascade.stage import Stage
+from esrjax.detector.model import Detector
 from esrjax.features.channels import Channels
 from esrjax.geometry.framing import Framing
 from esrjax.geometry.schemes import Scheme
@@ -27,9 +28,10 @@ class Model:
         starts: Representative shapes, for prediction from several starts.
         stages: The cascade. Each of its arrays has a leading axis of stages.
         confidence: What judges a fit.
-        framing: How a box becomes a crop. This and the rest are static.
+        framing: How a box becomes a crop. This and the rest but the detector are static.
         channels: The feature extractor.
         default_starts: The starts that are used unless the caller says otherwise.
+        detector: What finds the object in a photo, or None.
         scheme: The landmarks' names and mirror images, and a face's eyes.
         origin: The history and the terms of use.
 
@@ -38,6 +40,7 @@ class Model:
       68 landmarks of a face, in a crop of 144 x 144 from given boxes
       10 stages of 120 ferns of depth 4, on 768 probes of Gradients(blurs=3, grey=True)
       leaves: PcaTable
+      Detector(6 layers, 75,552 weights)
     )
     """
 
@@ -48,6 +51,7 @@ class Model:
     framing: Framing = jax.tree.static()
     channels: Channels = jax.tree.static()
     default_starts: int = jax.tree.static()
+    detector: Detector | None = None
     scheme: Scheme = jax.tree.static(default=Scheme())
     origin: Origin = jax.tree.static(default=Origin())
 
@@ -71,6 +75,11 @@ class Model:
     def probes(self) -> int:
         return self.stages.probes.landmark.shape[-1]
 
+    @property
+    def reads_colour(self) -> bool:
+        """Only a detector ever does."""
+        return self.detector is not None and self.detector.search.colour
+
     def stage(self, index: int) -> Stage:
         return jax.tree.map(lambda stacked: stacked[index], self.stages)
 
@@ -79,12 +88,12 @@ class Model:
         return replace(self, origin=self.origin.after(event))
 
     def bare(self) -> Self:
-        """A copy without the scheme and the origin.
+        """A copy with only what `predict` needs: no detector, scheme or origin.
 
         JAX tells pytrees apart by their static parts. Bare models of one shape share their
         compiled programs, and can be stacked.
         """
-        return replace(self, scheme=Scheme(), origin=Origin())
+        return replace(self, detector=None, scheme=Scheme(), origin=Origin())
 
     def __repr__(self) -> str:
         if getattr(self.mean_shape, "ndim", 0) < 2:  # `tree.map` can put anything in the leaves.
@@ -97,6 +106,7 @@ class Model:
             f"{self.stage_count} stages of {self.ferns_per_stage} ferns of depth {self.depth}, "
             f"on {self.probes} probes of {self.channels}",
             f"leaves: {type(self.stages.leaves).__name__}",
+            *([repr(self.detector)] if self.detector else []),
         ]
         return "Model(\n" + "".join(f"  {line}\n" for line in lines) + ")"
 

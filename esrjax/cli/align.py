@@ -24,6 +24,9 @@ def align(
     ] = None,
     box: common.OneBox = None,
     smallest: common.Smallest = None,
+    sideways: Annotated[
+        bool, typer.Option("--sideways", help="Look at all four quarter turns of each photo.")
+    ] = False,
     out: Annotated[
         Path | None,
         typer.Option(help="Also write a .xml, .json, .tps, .csv or .yaml file, or a folder."),
@@ -85,14 +88,24 @@ def align(
     pictures = PictureFiles(photos, draw, crops, crop_size, force=force, inputs=inputs)
 
     results = []
-    for result in align_photos(loaded, photos, given, smallest=smallest, starts=starts):
+    if given is None:
+        common.name_borrowed_terms(loaded)
+    for result in align_photos(
+        loaded, photos, given, smallest=smallest, sideways=sideways, starts=starts
+    ):
         if isinstance(result, InputError):
             say(f"Error: {result}")
             continue
         results.append(result := filling.take(result) if filling else result)
+        if not len(result.boxes):
+            say(f"{result.photo}: no {loaded.scheme.noun} found.")
         _print(result, json=json, only_output=not (out or draw or crops))
         pictures.write(result)
-    _name_the_doubtful(results)
+    if _name_the_doubtful(results) and loaded.framing.boxes == "image":
+        say(
+            "This model expects one object that fills the image. For several, or at other angles, "
+            "train with `--boxes detector` or `--turn`."
+        )
     failed = set(photos) - {result.photo for result in results}
     if out:
         if (photos or not filling) and not any(len(result.boxes) for result in results):
@@ -107,13 +120,12 @@ def align(
 
 
 def _print(result: "PhotoResult", **how: bool) -> None:
-    if not len(result.boxes):
-        say(f"{result.photo}: no face found.")
     for fields in zip(result.boxes, result.alignment.points, result.alignment.confidence):
         common.print_landmarks({"image": str(result.photo)}, *fields, **how)
 
 
-def _name_the_doubtful(results: "list[PhotoResult]") -> None:
+def _name_the_doubtful(results: "list[PhotoResult]") -> bool:
     scored = sorted((value, r.photo) for r in results for value in r.alignment.confidence)
     if names := [f"{photo.name} ({value:.2f})" for value, photo in scored if value < _DOUBTFUL]:
         say(f"Worth checking, least confident first: {listed(names, most=20)}.")
+    return bool(names)

@@ -48,10 +48,10 @@ Format = Annotated[
     typer.Option(help="The format of --out. By default its suffix chooses, and a folder is pts."),
 ]
 YUp = Annotated[bool, typer.Option("--y-up", help="The CSV file's y runs up from the bottom.")]
-Smallest = Annotated[float | None, typer.Option(help="The smallest face to detect, in pixels.")]
+Smallest = Annotated[float | None, typer.Option(help="The smallest object to look for, in pixels.")]
 Boxes = Annotated[
     Literal["given", "detector", "image", "landmarks"] | None,
-    typer.Option(help="Frame by given boxes, the face detector, the whole image or the landmarks."),
+    typer.Option(help="Frame by given boxes, the detector, the whole image or the landmarks."),
 ]
 
 
@@ -150,6 +150,13 @@ def open_model(path: Path | None, starts: int | None = None) -> "Model":
     with blaming(path):
         start_count(model, starts)
     return model
+
+
+def name_borrowed_terms(model: "Model") -> None:
+    from esrjax.inference.finding import detector_of
+
+    if not model.detector and (lent := detector_of(model)):
+        say(f"This model has no detector, so the bundled one finds the faces. {lent.terms}")
 
 
 def open_data(

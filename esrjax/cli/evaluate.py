@@ -78,6 +78,9 @@ def _print(scored: "Evaluation") -> None:
     unit = " pixels" if scored.normaliser == "pixels" else f"% ({scored.normaliser})"
     left_out = f", and {scored.left_out} left out" if scored.left_out else ""
     show(f"Records       {len(scored.data)}{left_out}")
+    if found := scored.detection:
+        show("Found         {found}, and {missed} missed: recall {recall:.1%}".format(**found))
+        show("Invented      {invented}: precision {precision:.1%}".format(**found))
     show(f"Mean error    {scored.mean:.2f}{unit}")
     show(f"Median error  {scored.median:.2f}{unit}")
     show(f"Failure rate  {scored.failure_rate:.1%} above {scored.limit:g}")

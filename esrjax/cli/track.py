@@ -12,6 +12,7 @@ from esrjax.cli.common import (
     Json,
     ModelOption,
     Smallest,
+    name_borrowed_terms,
     open_model,
     parse_box,
     print_landmarks,
@@ -33,7 +34,7 @@ def track(
     json: Json = False,
     force: Force = False,
 ) -> None:
-    """Follow faces through a video. Prints frame, id, box, points and confidence for each."""
+    """Follow objects through a video. Prints frame, id, box, points and confidence for each."""
     from esrjax.data.video import read_video, write_video
     from esrjax.inference.tracking.absences import absences
     from esrjax.reporting.drawing import write_on
@@ -43,6 +44,8 @@ def track(
     tracker = esrjax.Tracker(open_model(model), detect_every=detect_every, smallest=smallest)
     frames, rate = read_video(video)
     first_box, seen = parse_box(box) if box else None, []
+    if not box:
+        name_borrowed_terms(tracker.model)
     with write_video(draw, rate) if draw else nullcontext() as write:
         for index, frame in enumerate(frames):
             found = tracker.update(frame, [first_box] if first_box and not index else None)

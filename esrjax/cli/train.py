@@ -2,6 +2,7 @@ import json
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -26,7 +27,16 @@ def train(
         Literal["dense", "pca", "sparse"] | None, typer.Option(help="How to store the leaves.")
     ] = None,
     mirror: Annotated[
-        bool | None, typer.Option(help="Add mirrored images. By default: if that is seen to help.")
+        bool | None,
+        typer.Option(help="The object's mirror image occurs too. By default the data decide."),
+    ] = None,
+    turn: Annotated[
+        int | None,
+        typer.Option(min=0, max=180, metavar="DEGREES", help="New photos may be turned this far."),
+    ] = None,
+    detector: Annotated[
+        bool | None,
+        typer.Option(help="Learn a detector. By default: if the object needs one, and is no face."),
     ] = None,
     validation: Annotated[float | None, typer.Option(help="Share of photos to hold out.")] = None,
     boxes: common.Boxes = None,
@@ -63,7 +73,8 @@ def train(
 
     from esrjax.training.failure import save_trained
 
-    options = {"leaves": leaves, "mirror": mirror, "validation": validation}
+    options: dict[str, Any] = {"leaves": leaves, "mirror": mirror, "validation": validation}
+    options |= {"turn": turn, "detector": detector}
     changes: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     changes |= dict(map(_setting, settings or []))
     config = esrjax.Config.preset(preset).replace(**changes).checked()
@@ -76,7 +87,7 @@ def train(
         data, start, usual_split="train", category=category, split=split, y_up=y_up, curves=curves
     )
     check_output(out, force=force, inputs=dataset_files(dataset))
-    with _progress() as on_stage:
+    with _progress() as (on_stage, on_round):
         shared: dict[str, Any] = {
             "key": jax.random.key(seed),
             "boxes": boxes,
@@ -87,7 +98,7 @@ def train(
             model = esrjax.fine_tune(start, dataset, **changes, **shared)
             save_trained(model, out)
         else:
-            model = esrjax.train(dataset, config, out=out, **shared)
+            model = esrjax.train(dataset, config, on_round=on_round, out=out, **shared)
     if model.origin.failure:
         raise InputError(f"training failed. {out} is fit only for `esrjax evaluate --worst`.")
     if jax.process_index() == 0:
@@ -120,23 +131,23 @@ def _setting(text: str) -> tuple[str, Any]:
 
 
 @contextmanager
-def _progress() -> Iterator[Callable[["Progress"], None]]:
-    """A bar on a terminal, and everywhere a line for each stage."""
+def _progress() -> Iterator[tuple[Callable[["Progress"], None], Callable[[int, int], None]]]:
+    """A bar on a terminal, and everywhere a line for each stage and each round of a detector."""
     from rich.console import Console
     from rich.progress import Progress as Bar
 
     console = Console(stderr=True)
     with Bar(console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task("Training", total=None)
-        finished: list[float] = []
+        times: dict[str, list[float]] = {}
 
-        def on_stage(progress: "Progress") -> None:
-            bar.update(task, completed=progress.stage, total=progress.stages)
-            finished.append(time.perf_counter())
-            line = f"Stage {progress.stage} of {progress.stages}{progress}"
-            if len(finished) > 1 and progress.stage < progress.stages:  # The first one compiles.
+        def tell(unit: str, done: int, total: int, detail: object = "") -> None:
+            bar.update(task, completed=done, total=total)
+            (finished := times.setdefault(unit, [])).append(time.perf_counter())
+            line = f"{unit} {done} of {total}{detail}"
+            if len(finished) > 1 and done < total:  # The first one compiles.
                 pace = (finished[-1] - finished[0]) / (len(finished) - 1)
-                line += f", {pace * (progress.stages - progress.stage):.0f} s left"
+                line += f", {pace * (total - done):.0f} s left"
             say(line)
 
-        yield on_stage
+        yield lambda p: tell("Stage", p.stage, p.stages, p), partial(tell, "Detector: round")

@@ -14,7 +14,7 @@ from PIL import Image as Pillow
 from esrjax._base.errors import InputError, blaming
 from esrjax._base.files import PathLike, write_atomically
 from esrjax.data import tiff
-from esrjax.data.headers import UNREADABLE, header_of, opened
+from esrjax.data.headers import UNREADABLE, header_of, opened, read_header
 
 ImageLike = np.ndarray | PathLike
 
@@ -74,10 +74,10 @@ def _decode_tiff(data: bytes, colour: bool) -> np.ndarray:
     return rgb(image) if colour else grey(image)
 
 
-def as_image(image: ImageLike) -> np.ndarray:
-    """A file or an array as uint8 of shape (H, W), (H, W, 3) or (H, W, 4)."""
+def as_image(image: ImageLike, *, colour: bool = False) -> np.ndarray:
+    """An array as uint8 of shape (H, W), (H, W, 3) or (H, W, 4), or a file in grey or `colour`."""
     if isinstance(image, str | Path):
-        return read_image(image)
+        return read_image(image, colour=colour)
     if isinstance(image, Pillow.Image) and image.mode in ("P", "PA", "CMYK", "YCbCr", "LAB", "HSV"):
         return np.asarray(image.convert("RGB"))  # Its own array would pass for grey or RGB.
     image = np.asarray(image)
@@ -89,6 +89,11 @@ def as_image(image: ImageLike) -> np.ndarray:
             "Colours go on the last axis."
         )
     return as_uint8(image)
+
+
+def image_size(image: ImageLike) -> tuple[int, int]:
+    """The width and the height, without decoding a file."""
+    return read_header(image).size if isinstance(image, Path) else as_image(image).shape[1::-1]
 
 
 def as_uint8(image: np.ndarray) -> np.ndarray:

@@ -24,6 +24,10 @@ _RECIPE = (
     "repeated. Where step is 1.9 or more, halve the image until it is less. A point (u, v) of the "
     "output is at (x0 + step * u, y0 + step * v) in the image."
 )
+_UPRIGHT = (
+    " This model reads its object upright: first turn the image, and choose the box, so that the "
+    "landmarks fall near mean_points."
+)
 
 
 def crop_spec(model: Model) -> jax.ShapeDtypeStruct:
@@ -43,7 +47,8 @@ def metadata(model: Model) -> dict[str, Any]:
             "height": framing.height,
             "box_pixels": framing.box_pixels,
             "boxes": framing.boxes,
-            "recipe": _RECIPE,
+            "upright": framing.upright,
+            "recipe": _RECIPE + _UPRIGHT * framing.upright,
         },
         "mean_points": np.asarray(framing.to_pixels(model.mean_shape), float).round(3).tolist(),
         "landmark_names": list(model.scheme.names),

@@ -8,6 +8,7 @@ from jaxtyping import Array
 
 Points = TypeVar("Points", Array, np.ndarray)
 BoxSource = Literal["given", "detector", "image"]
+UNTURNED = (1.0, 0.0), (0.0, 1.0)
 
 
 @dataclass(frozen=True)
@@ -15,13 +16,17 @@ class Framing:
     """A crop of `height` × `width` pixels, centred on a box whose size spans `box_pixels`.
 
     A box's size is the square root of its area. The cascade measures shapes in that unit, from
-    the box's centre. `boxes` says where the training boxes came from.
+    the box's centre. `boxes` says where the training boxes came from. If `upright`, the crops were
+    cut about each object's own frame, so a box only says where to look for that. If `handed` too,
+    the object has left and right specimens, and those of one hand are mirrored.
     """
 
     height: int
     width: int
     box_pixels: float
     boxes: BoxSource = "given"
+    upright: bool = False
+    handed: bool = False
 
     @property
     def centre(self) -> np.ndarray:

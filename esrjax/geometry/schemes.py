@@ -28,6 +28,10 @@ class Scheme:
         return bool(self.eyes)
 
     @property
+    def noun(self) -> str:
+        return "face" if self.is_face else "object"
+
+    @property
     def outer_corners(self) -> tuple[int, int]:
         left, right = self.eyes
         return left[0], right[len(right) // 2]

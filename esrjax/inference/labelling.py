@@ -18,8 +18,8 @@ from esrjax.data.dataset import Dataset
 from esrjax.data.headers import Header
 from esrjax.data.images import as_image
 from esrjax.geometry.boxes import Box
-from esrjax.inference.alignment import align_batch
-from esrjax.inference.locating import find_boxes, in_order_of
+from esrjax.inference.alignment import align_all, align_batch
+from esrjax.inference.locating import in_order_of
 from esrjax.inference.photos import PhotoResult
 
 logger = logging.getLogger(__name__)
@@ -107,7 +107,7 @@ def seems_upside_down_to(model: Model, data: Dataset) -> bool:
     for index in labelled[:_COMPARED]:
         with suppress(InputError):  # Whoever needs the image will report it.
             record = in_order_of(model, data[index])
-            image, points = as_image(record.images[0]), record.points[0]
+            image, points = as_image(record.images[0], colour=model.reads_colour), record.points[0]
             box = (
                 record.boxes[0]
                 if record.boxes is not None and model.framing.boxes != "image"
@@ -126,6 +126,7 @@ def seems_upside_down_to(model: Model, data: Dataset) -> bool:
 
 def _gap(model: Model, image: np.ndarray, points: np.ndarray, box: np.ndarray | None) -> float:
     """The mean distance from the labelled points to those of the nearest object found."""
-    boxes = find_boxes(model, image) if box is None else [box]
-    found = align_batch(model, [image] * len(boxes), boxes).points
+    found = (
+        align_all(model, image)[1] if box is None else align_batch(model, [image], [box])
+    ).points
     return known_mean(np.linalg.norm(found - points, axis=2), axis=1).min(initial=np.inf)

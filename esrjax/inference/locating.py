@@ -1,6 +1,7 @@
-"""Where boxes come from when none are given."""
+"""Setting labelled records against a model: their order of landmarks, and their boxes."""
 
 import logging
+import math
 from dataclasses import replace
 from typing import Literal, get_args
 
@@ -9,34 +10,19 @@ import numpy as np
 from esrjax._base.errors import InputError, check_choice, listed
 from esrjax.cascade.model import Model
 from esrjax.data.dataset import Dataset
+from esrjax.data.images import image_size
 from esrjax.data.landmark_names import name_key
-from esrjax.geometry.boxes import around, centres, moved, overlaps, sizes, whole
+from esrjax.geometry import frames
+from esrjax.geometry.boxes import around, centres, moved, overlaps, sizes
+from esrjax.geometry.frames import Frames
 from esrjax.geometry.framing import BoxSource
-from esrjax.inference.detection import detect_faces
+from esrjax.inference.faces import detect_faces
+from esrjax.inference.finding import detector_of
 
 logger = logging.getLogger(__name__)
 
 BoxChoice = BoxSource | Literal["landmarks"]
 _SAME_FACE = 0.3
-
-
-def own_box_source(model: Model) -> BoxSource:
-    """How a model finds its boxes, or an error if it must be given them."""
-    if model.framing.boxes != "given":
-        return model.framing.boxes
-    if model.scheme.is_face:
-        return "detector"
-    raise InputError(
-        "this model was trained from given boxes, so it needs them: pass a box in Python, "
-        "--boxes to `esrjax align`, or annotations with boxes to `esrjax evaluate`."
-    )
-
-
-def find_boxes(model: Model, image: np.ndarray, smallest: float | None = None) -> np.ndarray:
-    """A box for each object in an image."""
-    if own_box_source(model) == "image":
-        return np.array([whole(image)])
-    return detect_faces(image, smallest=smallest)
 
 
 def in_order_of(model: Model, data: Dataset) -> Dataset:
@@ -57,22 +43,34 @@ def in_order_of(model: Model, data: Dataset) -> Dataset:
     )
 
 
-def framed_for(model: Model, data: Dataset, source: BoxChoice | None = None) -> Dataset:
-    """The records with the kind of box that the model was trained from, unless `source` differs."""
-    given = model.framing.boxes == "given" and data.boxes is not None
-    if source is None:
-        source = "given" if given else own_box_source(model)
-    return with_boxes(data, source)
+def usual_source(model: Model, data: Dataset) -> BoxSource:
+    """Given boxes if the model was trained from such, and else however it finds its objects."""
+    if model.framing.boxes == "given" and data.boxes is not None:
+        return "given"
+    return "image" if detector_of(model) is None else "detector"
 
 
-def _refuse_several_objects(data: Dataset) -> None:
+def true_frames(model: Model, data: Dataset) -> Frames:
+    """Each record's frame, from its labels. NaN where they are too few to show it."""
+    mean = np.asarray(model.mean_shape, float)
+    if model.framing.handed:
+        return frames.fitted_either_way(mean, data.points)
+    like = None
+    if model.landmarks == 1 and (detector := model.detector):
+        like = frames.frames_at(
+            np.array(0j), math.sqrt(detector.search.smallest * detector.search.largest)
+        )
+    return frames.fitted(mean, data.points, like)
+
+
+def sharing_an_image(data: Dataset) -> list[str]:
+    """The first record of each image that shows several objects."""
+    names = []
     for first, *others in data.records_by_photo:
         tight = around(data.points[[first, *others]])
         if (np.linalg.norm(centres(tight) - centres(tight[0]), axis=1) > sizes(tight[0]) / 4).any():
-            raise InputError(
-                f"{data.names[first]} shares its image with another object, so the whole image "
-                "cannot frame it. Give boxes, or derive them with `--boxes landmarks`."
-            )
+            names.append(data.names[first])
+    return names
 
 
 def with_boxes(data: Dataset, source: BoxChoice) -> Dataset:
@@ -89,8 +87,13 @@ def with_boxes(data: Dataset, source: BoxChoice) -> Dataset:
         )
         return replace(data, boxes=moved(around(data.points), shift, 1.1 + scale[:, 0]))
     if source == "image":
-        _refuse_several_objects(data)
-        return replace(data, boxes=np.array(data.map_images(lambda _, image: whole(image))))
+        if shared := sharing_an_image(data):
+            raise InputError(
+                f"{shared[0]} shares its image with another object, so the whole image cannot "
+                "frame it. Use a detector, or give boxes."
+            )
+        sides = np.array([image_size(image) for image in data.images])
+        return replace(data, boxes=np.c_[0 * sides, sides] - 0.5)
 
     def detected(record: int, image: np.ndarray) -> np.ndarray | None:
         tight = around(data.points[record])

@@ -12,11 +12,13 @@ from esrjax._base.errors import InputError, blaming
 from esrjax._base.threads import ordered_map
 from esrjax.cascade.model import Model
 from esrjax.data.box_table import read_box_table
+from esrjax.data.crops import Crop
 from esrjax.data.images import read_image
 from esrjax.data.paths import find_images
-from esrjax.geometry.boxes import Box, box_in, whole
-from esrjax.inference.alignment import Alignment, align, align_batch
-from esrjax.inference.locating import find_boxes, own_box_source
+from esrjax.geometry.boxes import Box, box_in
+from esrjax.inference.alignment import align_batch
+from esrjax.inference.finding import detector_of, find
+from esrjax.inference.fitting import Alignment, align_crop
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,32 +34,33 @@ def align_photos(
     boxes: Mapping[Path, Sequence[Box]] | None = None,
     *,
     smallest: float | None = None,
+    sideways: bool = False,
     starts: int | None = None,
 ) -> Iterator[PhotoResult | InputError]:
     """Each photo's result in turn, or what was wrong with it."""
     if boxes is None:
-        own_box_source(model)
+        detector_of(model)
 
     def attempt(photo: Path) -> PhotoResult | InputError:
         try:
-            image = read_image(photo)
+            image = read_image(photo, colour=model.reads_colour)
             with blaming(photo):
                 if boxes is None:
-                    found = find_boxes(model, image, smallest)
-                elif photo in boxes:
-                    found = np.array([box_in(image, box) for box in boxes[photo]])
-                else:
+                    found = find(model, image, smallest=smallest, sideways=sideways, starts=starts)
+                    return PhotoResult(photo, found.boxes, found.alignment)
+                if photo not in boxes:
                     raise InputError("the table of boxes has no row for this image.")
-            compiled.result()
-            result = align_batch(model, [image] * len(found), found, starts=starts)
-            return PhotoResult(photo, found, result)
+                own = np.array([box_in(image, box) for box in boxes[photo]])
+            return PhotoResult(
+                photo, own, align_batch(model, [image] * len(own), own, starts=starts)
+            )
         except InputError as error:
             return error
 
-    # The model compiles, once, while the first photos are read and searched.
+    # The cascade compiles while the first photo is read and searched.
     with ThreadPoolExecutor(1) as pool:
-        blank = np.zeros((8, 8), np.uint8)
-        compiled = pool.submit(align, model, blank, whole(blank), starts=starts)
+        blank = np.zeros((model.framing.height, model.framing.width), np.uint8)
+        pool.submit(align_crop, model, Crop(blank, (0, 0), 1), starts)
         yield from ordered_map(attempt, photos)
 
 

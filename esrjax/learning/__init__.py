@@ -3,6 +3,7 @@
 from esrjax.features.channels import Channels as Channels
 from esrjax.features.channels import Pixels as Pixels
 from esrjax.features.gradients import Gradients as Gradients
+from esrjax.learning import detection as detection
 from esrjax.learning.algorithm import finish as finish
 from esrjax.learning.algorithm import fit as fit
 from esrjax.learning.algorithm import init as init

@@ -42,6 +42,11 @@ class Config:
         least_samples: A small set gets more starts, to reach this many samples.
         test_starts: Starts that prediction uses by default.
         mirror: Whether to add mirrored images. None decides by the landmark scheme or validation.
+            For a shape with no symmetry, True means that left and right specimens both occur.
+        turn: New photos may show the object turned this many degrees further than the data do.
+        detector: Whether to learn one. None learns one unless the object fills every image, or
+            is a face, which gets the bundled one.
+        detector_steps: The length of a detector's training, or None to follow the data.
         validation: Share of the photos held out.
         learning_rate: Factor on every leaf.
         shrinkage: Added to a leaf's sample count (β).
@@ -81,6 +86,9 @@ class Config:
     least_samples: int = static(default=20_000)
     test_starts: int = static(default=1)
     mirror: bool | None = static(default=None)
+    turn: int = static(default=0)
+    detector: bool | None = static(default=None)
+    detector_steps: int | None = static(default=None)
     validation: float = static(default=0.05)
     learning_rate: float = 0.4
     shrinkage: float = 200.0
@@ -159,6 +167,7 @@ def _checked_number(name: str, value: Any, *, whole: bool) -> float:
 
 _CHOICES: dict[str, tuple[Any, ...]] = {
     "leaves": get_args(Leaves),
+    "detector": (True, False, None),
     "linear": (True, False),
     "mirror": (True, False, None),
 }
@@ -174,6 +183,8 @@ _LIMITS = {
     "least_images": (0, 100_000),
     "least_samples": (0, 10_000_000),
     "test_starts": (1, 16),
+    "turn": (0, 180),
+    "detector_steps": (1, 10_000_000),
     "validation": (0, 0.9),
     "learning_rate": (0, 1),
     "linear_rate": (0, 1),

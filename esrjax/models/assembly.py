@@ -1,5 +1,6 @@
 """Making a model of a file's header and arrays, with every type, shape and index checked."""
 
+from dataclasses import fields
 from typing import Any, get_args
 
 import numpy as np
@@ -12,6 +13,9 @@ from esrjax.cascade.linear import Linear
 from esrjax.cascade.model import Model
 from esrjax.cascade.origin import Origin
 from esrjax.cascade.stage import Stage
+from esrjax.detector.model import Detector, Search
+from esrjax.detector.network import OUTPUTS, Layer
+from esrjax.features.cells import COLOUR_CHANNELS, GREY_CHANNELS
 from esrjax.features.channels import Channels, Pixels
 from esrjax.features.gradients import Gradients
 from esrjax.features.probes import Probes
@@ -20,7 +24,7 @@ from esrjax.geometry.schemes import Scheme
 
 
 def header_number(
-    entries: dict[str, Any], name: str, low: int, high: int, *, whole: bool = True
+    entries: dict[str, Any], name: str, low: float, high: float, *, whole: bool = True
 ) -> Any:
     value = entries[name]
     if type(value) not in ((int,) if whole else (int, float)) or not low <= value <= high:
@@ -36,7 +40,7 @@ class _Tensors:
 
     def __init__(self, arrays: dict[str, np.ndarray]) -> None:
         self.unread = dict(arrays)
-        self.sizes = {"2": 2}
+        self.sizes = {"2": 2, "3": 3}
 
     def take(self, name: str, dtype: str, axes: str, *, below: int | None = None) -> Any:
         if name not in self.unread:
@@ -103,6 +107,7 @@ def assemble(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:
         framing=_framing(header["framing"]),
         channels=channels,
         default_starts=header_number(header, "default_starts", 1, len(starts)),
+        detector=header["detector"] and _detector(header["detector"], tensors),
         scheme=_scheme(header["scheme"], len(mean_shape)),
         origin=Origin(**header["origin"]),
     )
@@ -117,6 +122,29 @@ def _channels(gradients: dict[str, Any] | None) -> tuple[Channels, int]:
         return Pixels(), 1
     channels = Gradients(header_number(gradients, "blurs", 1, 6), bool(gradients["grey"]))
     return channels, channels.blurs * channels.planes_per_blur
+
+
+def _detector(entries: dict[str, Any], tensors: _Tensors) -> Detector:
+    count = sum(name.startswith("detector.network.") for name in tensors.unread) // 3
+    layers, sizes, colour = [], tensors.sizes, bool(entries["search"]["colour"])
+    channels = COLOUR_CHANNELS if colour else GREY_CHANNELS
+    for index in range(max(count, 3)):
+        is_head, name = index == count - 1, f"detector.network.{index}"
+        outputs = "guesses" if is_head else "width" if index else "first_width"
+        sizes |= {"guesses": OUTPUTS, "taps": channels * (1 if is_head else 9)}
+        codes = tensors.take(f"{name}.codes", "int8", f"taps {outputs}")
+        rest = (tensors.take(f"{name}.{part}", "float32", outputs) for part in ("scale", "bias"))
+        layers.append(Layer(codes, *rest))
+        channels = sizes[outputs]
+    limits = {"span": (8, 256), "width": (0.01, 100), "height": (0.01, 100)}
+    search = {
+        name: header_number(entries["search"], name, *limits.get(name, (1, 1e7)), whole=False)
+        for name in (field.name for field in fields(Search) if field.type is float)
+    }
+    placement = tensors.take("detector.placement", "float32", "2 3")
+    return Detector(
+        tuple(layers), placement, Search(**search, colour=colour), "" + entries["terms"]
+    )
 
 
 def _scheme(entries: dict[str, Any], landmarks: int) -> Scheme:
@@ -166,4 +194,5 @@ def _framing(entries: dict[str, Any]) -> Framing:
     if height % 2 or width % 2 or entries["boxes"] not in get_args(BoxSource):
         raise InputError(f"the header's framing is not valid: {entries}.")
     box_pixels = header_number(entries, "box_pixels", 1, 4096, whole=False)
-    return Framing(height, width, float(box_pixels), entries["boxes"])
+    upright, handed = bool(entries["upright"]), bool(entries["handed"])
+    return Framing(height, width, float(box_pixels), entries["boxes"], upright, handed)

@@ -21,6 +21,8 @@ from esrjax.cascade.linear import Linear
 from esrjax.cascade.model import Model
 from esrjax.cascade.origin import Origin
 from esrjax.cascade.stage import Stage
+from esrjax.detector.model import Detector, Search
+from esrjax.detector.network import Layer
 from esrjax.features.channels import Pixels
 from esrjax.features.gradients import Gradients
 from esrjax.features.probes import Probes
@@ -32,7 +34,7 @@ from esrjax.models.migrations import from_version_1
 VERSION = 2
 TABLE_KINDS = {DenseTable: "dense", PcaTable: "pca", SparseTable: "sparse"}
 _PARTS = {Model, Stage, Probes, Ferns, Linear, ConfidenceHead, Quantised, Framing}
-_PARTS |= {Pixels, Gradients, Scheme, Origin, *TABLE_KINDS}
+_PARTS |= {Pixels, Gradients, Scheme, Origin, Detector, Layer, Search, *TABLE_KINDS}
 _PLAIN = (int, float, str, tuple, list, dict, type(None), np.generic, np.ndarray, jax.Array)
 _HEADER_KEY = "esrjax"
 
@@ -44,7 +46,7 @@ def to_bytes(model: Model) -> bytes:
         jax.tree_util.keystr(path, simple=True, separator="."): np.ascontiguousarray(array)
         for path, array in jax.tree.leaves_with_path(model)
     }
-    table = model.stages.leaves
+    table, detector = model.stages.leaves, model.detector
     header = {
         "version": VERSION,
         "framing": asdict(model.framing),
@@ -52,6 +54,7 @@ def to_bytes(model: Model) -> bytes:
         "default_starts": model.default_starts,
         "leaves": TABLE_KINDS[type(table)],
         "bits": table.codes.bits if isinstance(table, PcaTable) else None,
+        "detector": detector and {"search": asdict(detector.search), "terms": detector.terms},
         "scheme": asdict(model.scheme),
         "origin": asdict(model.origin),
     }
@@ -63,6 +66,9 @@ def to_bytes(model: Model) -> bytes:
 
 def check_savable(part: Any) -> None:
     """A file holds no code, so it could not restore a class or a function of the user's own."""
+    if isinstance(part, tuple):
+        for each in part:
+            check_savable(each)
     if isinstance(part, _PLAIN):
         return
     if type(part) not in _PARTS:

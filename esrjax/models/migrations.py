@@ -26,6 +26,8 @@ def from_version_1(header: Header, arrays: Arrays) -> tuple[Header, Arrays]:
     arrays["confidence.usual_steps"] = -_STEP_DECAY * np.arange(stages, dtype=np.float32)
     arrays["confidence.ceilings"] = np.full(stages, _NO_CEILING, np.float32)
     header["scheme"] = asdict(guess_scheme(arrays["mean_shape"], origin.pop("landmark_names")))
+    header["framing"] = header["framing"] | {"upright": False, "handed": False}
+    header["detector"] = None
 
     config = origin["config"] = dict(origin["config"])
     if config.pop("thresholds", None) == "spread":  # Its width is in standard deviations.

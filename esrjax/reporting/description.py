@@ -3,11 +3,12 @@
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 
 from compress import PcaTable, SparseTable
 from esrjax._base.errors import InputError
-from esrjax._base.files import PathLike
+from esrjax._base.files import PathLike, shown_size
 from esrjax.cascade.model import Model
 from esrjax.data.checks import problems
 from esrjax.data.dataset import Dataset
@@ -74,8 +75,21 @@ def picture(subject: Subject) -> np.ndarray:
     return sheet([tile(subject.images[i], subject.names[i], subject.points[i]) for i in chosen])
 
 
+def _describe_detector(model: Model) -> dict[str, str]:
+    if not (detector := model.detector):
+        lent = model.scheme.is_face and model.framing.boxes != "image"
+        return {"detector": "none, so the bundled one is used" if lent else "none"}
+    search, size = detector.search, sum(array.nbytes for array in jax.tree.leaves(detector))
+    parts = [
+        f"{shown_size(size)}, for sizes from {search.smallest:.0f} pixels",
+        *["in colour"] * search.colour,
+        *["of either hand"] * model.framing.handed,
+    ]
+    return {"detector": ", ".join(parts)}
+
+
 def _describe_model(model: Model) -> dict[str, Any]:
-    table, origin = model.stages.leaves, model.origin
+    table, origin, detector = model.stages.leaves, model.origin, model.detector
     leaves = TABLE_KINDS[type(table)]
     if isinstance(table, PcaTable):
         leaves += f", rank {table.codes.width}, {table.codes.bits} bits"
@@ -96,9 +110,11 @@ def _describe_model(model: Model) -> dict[str, Any]:
         "starts": model.default_starts,
         "crop": f"{model.framing.width} x {model.framing.height}",
         "boxes": model.framing.boxes,
+        **_describe_detector(model),
         "bytes": len(to_bytes(model)),
         "history": origin.history,
         **({"failure": origin.failure} if origin.failure else {}),
         "terms": origin.terms,
+        **({"detector_terms": detector.terms} if detector and detector.terms else {}),
         "config": origin.config,
     }

@@ -14,14 +14,18 @@ from esrjax.data.crops import Crop
 from esrjax.data.dataset import Dataset
 from esrjax.data.images import fingerprint
 from esrjax.geometry.boxes import follow_the_landmarks
+from esrjax.geometry.frames import squares
 from esrjax.geometry.metrics import (
     Normaliser,
     area_under_curve,
     landmark_errors,
     usual_normaliser,
 )
-from esrjax.inference.alignment import Alignment, align_crops, crop
-from esrjax.inference.locating import BoxChoice, framed_for, in_order_of
+from esrjax.inference.alignment import crop
+from esrjax.inference.finding import detector_of
+from esrjax.inference.fitting import Alignment, align_crops
+from esrjax.inference.locating import BoxChoice, in_order_of, usual_source, with_boxes
+from esrjax.inference.matching import match_all
 
 logger = logging.getLogger(__name__)
 
@@ -39,6 +43,9 @@ class Evaluation:
         trained_on: The number of records whose photo the model learnt from.
         left_out: The number that could not be scored.
         boxes_from_truth: Whether the boxes give the answer away in part.
+        missed: The labelled objects that the detector did not find. They have no part in the
+            errors. None if the objects were framed some other way.
+        invented: The results that match no label.
     """
 
     data: Dataset
@@ -49,6 +56,8 @@ class Evaluation:
     trained_on: int
     left_out: int
     boxes_from_truth: bool
+    missed: int | None = None
+    invented: int | None = None
 
     @property
     def errors(self) -> Float[np.ndarray, " records"]:
@@ -74,11 +83,27 @@ class Evaluation:
     def by_landmark(self) -> Float[np.ndarray, " landmarks"]:
         return known_mean(self.landmark_errors, axis=0)
 
+    @property
+    def detection(self) -> dict[str, float]:
+        """What was found, missed and invented. Empty if the model did not look for objects."""
+        if self.missed is None or self.invented is None:
+            return {}
+        counts = {
+            "found": (found := len(self.data)),
+            "missed": self.missed,
+            "invented": self.invented,
+        }
+        return counts | {
+            "recall": found / (found + self.missed),
+            "precision": found / (found + self.invented),
+        }
+
     def summary(self) -> dict[str, Any]:
         """The figures, ready for JSON."""
         names = "normaliser mean median limit failure_rate auc trained_on left_out boxes_from_truth"
         return {
             "records": len(self.data),
+            **self.detection,
             **{name: getattr(self, name) for name in names.split()},
             "by_landmark": [None if np.isnan(e) else float(e) for e in self.by_landmark],
         }
@@ -94,6 +119,9 @@ def evaluate(
     boxes: BoxChoice | None = None,
 ) -> Evaluation:
     """Align every record, framed as the model was in training, and measure the error.
+
+    Where the model finds its own objects, a result matches a record if its mean distance from the
+    labels is under a fifth of the object's length.
 
     Args:
         model: A trained model.
@@ -120,15 +148,28 @@ def evaluate(
         raise InputError(f"no record has the landmarks that {normaliser} error needs.")
     if names := [name for name, ok in zip(data.names, scorable) if not ok]:
         logger.warning("Left out for want of the landmarks to score them: %s.", listed(names))
-    data = framed_for(model, data[scorable], boxes)
-    frames = data.boxes
-    assert frames is not None
+    data, source, matches = data[scorable], boxes or usual_source(model, data), None
+    scored = len(data)
+    if source == "detector":
+        if detector_of(model) is None:
+            raise InputError("this model has no detector. It reads the whole image.")
+        if not len((matches := match_all(model, data, starts)).records):
+            raise InputError(
+                f"the model finds none of these {scored} objects, and invents "
+                f"{len(matches.invented)}."
+            )
+        data, result = data[matches.records], matches.alignment
+        frames = squares(matches.frames) if data.boxes is None else data.boxes
+        fingerprints: Any = data.map_images(lambda _, image: fingerprint(image))
+    else:
+        frames = (data := with_boxes(data, source)).boxes  # type: ignore[assignment]
 
-    def visit(record: int, image: np.ndarray) -> tuple[Crop, str]:
-        return crop(model, image, frames[record]), fingerprint(image)
+        def visit(record: int, image: np.ndarray) -> tuple[Crop, str]:
+            photo = data.images[record] if model.reads_colour and model.framing.upright else image
+            return crop(model, photo, frames[record]), fingerprint(image)
 
-    crops, fingerprints = zip(*data.map_images(visit))
-    result = align_crops(model, crops, starts=starts)
+        crops, fingerprints = zip(*data.map_images(visit))
+        result = align_crops(model, crops, starts=starts)
     seen = set(model.origin.photos.split())
     trained_on = sum(photo in seen for photo in fingerprints)
     if trained_on:
@@ -137,9 +178,13 @@ def evaluate(
             trained_on,
             len(data),
         )
-    if from_truth := boxes == "landmarks" or follow_the_landmarks(frames, data.points):
+    read_off = not (matches or model.framing.upright)
+    if from_truth := read_off and (
+        source == "landmarks" or follow_the_landmarks(frames, data.points)
+    ):
         logger.warning("The boxes follow the true landmarks, so the error flatters the model.")
     errors = landmark_errors(result.points, data.points, frames, normaliser, scheme)
+    counts = (scored - len(data), len(matches.invented)) if matches else (None, None)
     return Evaluation(
-        data, result, errors, normaliser, limit, trained_on, total - len(data), from_truth
+        data, result, errors, normaliser, limit, trained_on, total - scored, from_truth, *counts
     )

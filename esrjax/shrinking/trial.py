@@ -12,10 +12,9 @@ from esrjax.cascade.model import Model
 from esrjax.data.crops import Crop
 from esrjax.data.dataset import Dataset
 from esrjax.geometry.metrics import usual_errors
-from esrjax.inference.alignment import align_crops
-from esrjax.inference.locating import framed_for, in_order_of
+from esrjax.inference.fitting import align_crops
 from esrjax.learning.config import Config
-from esrjax.training.preparation import labelled
+from esrjax.training.preparation import framed_for
 from esrjax.training.run import Run
 from esrjax.training.splitting import Split, split_data
 
@@ -31,12 +30,12 @@ class Trial:
     @classmethod
     def of(cls, model: Model, data: Dataset, *, key: PRNGKeyArray) -> Self:
         """Hold out photos that the model has not seen, where the data has enough of them."""
-        data = framed_for(model, labelled(in_order_of(model, data)))
+        framed = framed_for(model, data)
         config = Config.recorded(model.origin.config)
         config = config.replace(stages=model.stage_count, validation=_HELD_OUT, least_images=0)
         config = config if model.scheme.mirror else config.replace(mirror=False)
         seen = model.origin.photos.split()
-        split = split_data(data, model.framing, model.scheme, config, key=key, seen=seen)
+        split = split_data(*framed, model.framing, model.scheme, config, key=key, seen=seen)
         if not split.examples.held_out.any():
             raise InputError("refining needs 10 photos or more. Leave the data out.")
         return cls(model, config, split)

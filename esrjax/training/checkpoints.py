@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +17,13 @@ from jax.experimental import multihost_utils
 from esrjax._base.errors import InputError
 from esrjax._base.files import write_atomically
 from esrjax.features.gradients import Gradients
-from esrjax.learning import State
+from esrjax.learning import State, detection
 from esrjax.training.cluster import is_leader
 
 VERSION = 2
 _MARKER = "esrjax-checkpoint.json"
 _STEPS = "stages"
+_ROUNDS = "detector"
 
 
 def _everyone_waits() -> None:
@@ -32,6 +34,12 @@ def _everyone_waits() -> None:
 def _is_news(record: logging.LogRecord) -> bool:
     """At every save, orbax warns that it has no OCDBT parts to merge, though none were wanted."""
     return "Skipping merge of OCDBT" not in record.getMessage()
+
+
+def version_of(folder: Path) -> int | None:
+    """The format that the run in a folder was begun in, if there is one."""
+    marker = folder / _MARKER
+    return json.loads(marker.read_bytes()).get("version") if marker.is_file() else None
 
 
 class Checkpoints:
@@ -47,8 +55,17 @@ class Checkpoints:
         self.folder = folder
         self._claim({"version": VERSION, **json.loads(json.dumps(identity))})
         self._args = ocp.args
-        self._manager = ocp.CheckpointManager(
-            (folder / _STEPS).resolve(),
+        self._manager = self._open(_STEPS)
+
+    @cached_property
+    def _detectors(self) -> Any:
+        return self._open(f"{_STEPS}/{_ROUNDS}")
+
+    def _open(self, name: str) -> Any:
+        import orbax.checkpoint as ocp
+
+        return ocp.CheckpointManager(
+            (self.folder / name).resolve(),
             # OCDBT's parts are found by a pattern, which a path like `wings [2024]` spoils.
             item_handlers=ocp.StandardCheckpointHandler(use_ocdbt=False),
             options=ocp.CheckpointManagerOptions(
@@ -69,7 +86,7 @@ class Checkpoints:
         elif self.folder.exists() and (self.folder.is_file() or any(self.folder.glob("[!.]*"))):
             raise InputError(f"{self.folder} exists and is not a checkpoint. Move it away.")
         _everyone_waits()
-        if is_leader():
+        if is_leader() and not marker.is_file():
             self.folder.mkdir(parents=True, exist_ok=True)
             write_atomically(marker, json.dumps(identity).encode())
         _everyone_waits()
@@ -125,6 +142,21 @@ class Checkpoints:
             fresh = replace(fresh, channels=replace(fresh.channels, grey=True))
         stages, count = jax.device_put((stages, np.int32(done)), fresh.done.sharding)
         return replace(fresh, shapes=saved["shapes"], stages=stages, done=count)
+
+    def save_detector(self, state: detection.State) -> None:
+        arrays = jax.tree.leaves(replace(state, key=None))  # type: ignore[arg-type]
+        self._detectors.save(int(state.done), args=self._args.StandardSave({"arrays": arrays}))
+
+    def restore_detector(self, fresh: detection.State) -> detection.State | None:
+        """Likewise for the detector. None if no round was saved."""
+        if not (done := self._detectors.latest_step()):
+            return None
+        arrays, structure = jax.tree.flatten(replace(fresh, key=None))  # type: ignore[arg-type]
+        with self._reading():
+            saved = self._detectors.restore(
+                done, args=self._args.StandardRestore({"arrays": arrays})
+            )
+        return replace(jax.tree.unflatten(structure, saved["arrays"]), key=fresh.key)
 
     def remove(self) -> None:
         """Delete what this made, and the folder if that leaves it empty."""

@@ -17,14 +17,14 @@ def is_leader() -> bool:
     return jax.process_index() == 0
 
 
-def share_of(data: Dataset) -> Dataset:
+def own_records(data: Dataset) -> np.ndarray:
     """The records that this process loads. Those of one image stay together."""
     if jax.process_count() == 1:
-        return data
+        return np.arange(len(data))
     photos = data.records_by_photo
     if len(photos) < 10 * jax.process_count():
         raise InputError(f"{len(photos)} images are too few for {jax.process_count()} processes.")
-    return data[np.concatenate(photos[jax.process_index() :: jax.process_count()])]
+    return np.concatenate(photos[jax.process_index() :: jax.process_count()])
 
 
 def gather(array: np.ndarray) -> list[np.ndarray]:

@@ -39,14 +39,14 @@ def _causes(examples: Examples, mean_shape: np.ndarray) -> list[str]:
     centres = np.nanmean(truth, axis=1, keepdims=True)
     if np.linalg.norm(centres.std(axis=0)) > object_size(examples) / 2:
         causes.append(
-            "The object is small and moves about in its frame, so it needs a box around it: give "
-            "boxes, or derive them with `--boxes landmarks`."
+            "The object is small and moves about in its frame, so it needs a detector: "
+            "leave out `--boxes image` and `--no-detector`."
         )
     angles = angle(fit_pose(mean_shape, np.nan_to_num(truth - centres)))
     if abs(np.exp(1j * angles).mean()) < _MOSTLY_ONE_WAY:
         causes.append(
-            "The objects lie at all angles, or their landmarks are in no fixed order: turn the "
-            "images so that all face roughly one way."
+            "The objects lie at all angles, or their landmarks are in no fixed order. For any "
+            "angle, leave out `--boxes image` and `--no-detector`."
         )
     return causes or [
         "The labels may not match the images, as when rows are shuffled or y is reversed: see "

@@ -14,13 +14,13 @@ from esrjax._base.forking import refuse_in_forked_child
 from esrjax.cascade.model import Model
 from esrjax.cascade.stage import Stage
 from esrjax.data.dataset import Dataset
-from esrjax.inference.locating import BoxChoice, framed_for, in_order_of
+from esrjax.inference.locating import BoxChoice
 from esrjax.learning import Examples
 from esrjax.learning.config import Config
 from esrjax.learning.regression import Observations, moved
 from esrjax.learning.state import Shapes
 from esrjax.training.failure import judged
-from esrjax.training.preparation import labelled
+from esrjax.training.preparation import framed_for
 from esrjax.training.progress import Progress
 from esrjax.training.run import Run, steps_on, validation_error
 from esrjax.training.splitting import split_data
@@ -71,8 +71,9 @@ def fine_tune(
     config = _config_of(model).replace(stages=stages, validation=validation).checked()
     if jax.process_count() > 1:
         raise InputError("fine-tuning runs in one process.")
-    data = framed_for(model, labelled(in_order_of(model, data)), boxes)
-    split = split_data(data, model.framing, model.scheme, config, key=key)
+    split = split_data(
+        *framed_for(model, data, boxes), model.framing, model.scheme, config, key=key
+    )
     variants = [split.examples]
     if config.validation and split.examples.held_out.sum() < _ENOUGH_HELD_OUT:
         variants += split.folds(_FOLDS)
@@ -130,7 +131,9 @@ def _extended(model: Model, runs: Sequence[Run]) -> Model:
     verdicts = [each.verdict() for each in runs if each.examples.held_out.any()]
     verdict = jax.tree.map(lambda *v: np.median(v), *verdicts) if verdicts else None
     tuned = replace(run, state=whole).finish(verdict or run.verdict())
-    tuned = replace(tuned, origin=model.origin, default_starts=model.default_starts)
+    tuned = replace(
+        tuned, detector=model.detector, origin=model.origin, default_starts=model.default_starts
+    )
     return judged(tuned, verdict, run.examples)
 
 

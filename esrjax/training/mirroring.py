@@ -38,7 +38,7 @@ def choose_mirror(
     key: PRNGKeyArray,
 ) -> tuple[int, ...]:
     """Each landmark's mirror image, or nothing to train without mirroring."""
-    if config.mirror is False:
+    if config.mirror is False or framing.handed:
         return ()
     if scheme.is_face:
         return scheme.mirror

@@ -13,6 +13,7 @@ from esrjax._base.errors import InputError
 from esrjax._base.keys import host_rng
 from esrjax.data.dataset import Dataset
 from esrjax.data.textures import textures
+from esrjax.geometry.frames import Frames
 from esrjax.geometry.framing import Framing
 from esrjax.geometry.schemes import Scheme
 from esrjax.learning.config import Config
@@ -32,11 +33,12 @@ class Split:
     """This process's examples, and what all processes' come to.
 
     The training rows are one crop of each record, and then rounds of copies. `sources` are those
-    records' photos.
+    records' photos. `held` are the records of the data that are held out.
     """
 
     examples: Examples
     sources: np.ndarray
+    held: np.ndarray
     photos: str
     digest: str
     summary: str
@@ -58,6 +60,7 @@ class Split:
 
 def split_data(
     data: Dataset,
+    frames: Frames,
     framing: Framing,
     scheme: Scheme,
     config: Config,
@@ -69,7 +72,7 @@ def split_data(
 
     Given the photos that a model has `seen`, the others are held out if there are enough.
     """
-    records, decoys, fingerprints = preparation.cut_crops(data, framing, host_rng(key, 2))
+    records, decoys, fingerprints = preparation.cut_crops(data, frames, framing, host_rng(key, 2))
     keys = cluster.joined(photo_keys(data, fingerprints))
     photos, truth = source_photos(keys), cluster.joined(records.truth)
     was_seen = np.isin(keys[:, 1], seen)
@@ -103,6 +106,7 @@ def split_data(
     return Split(
         Examples.of(training, records[held], framing, scheme, decoys),
         own_photos,
+        held,
         " ".join(np.unique(keys[~all_held, 1])),
         digest.hexdigest(),
         summary,

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from esrjax._base.files import PathLike, check_output
@@ -17,23 +18,31 @@ from esrjax._base.keys import host_rng
 from esrjax.cascade.model import Model
 from esrjax.cascade.origin import Origin
 from esrjax.data.dataset import Dataset
-from esrjax.geometry.schemes import guess_scheme
+from esrjax.geometry.boxes import follow_the_landmarks
+from esrjax.geometry.frames import of_boxes
+from esrjax.inference.faces import face_detector_for
 from esrjax.inference.locating import BoxChoice, with_boxes
 from esrjax.learning import Examples
 from esrjax.learning.algorithm import Extractor
 from esrjax.learning.config import Config
+from esrjax.learning.detection import Scenes
 from esrjax.learning.selection import Selection
 from esrjax.learning.verdict import Verdict
 from esrjax.models.file import check_savable
-from esrjax.training import cluster, preparation
-from esrjax.training.checkpoints import Checkpoints
+from esrjax.training import cluster, own_detector, preparation
+from esrjax.training.checkpoints import Checkpoints, version_of
+from esrjax.training.detector_run import DetectorRun
 from esrjax.training.failure import judged, save_trained
 from esrjax.training.memory import check_memory
+from esrjax.training.planning import Plan, plan_for
 from esrjax.training.progress import Progress
 from esrjax.training.run import Run, validation_error
 from esrjax.training.splitting import Split, split_data
 
 logger = logging.getLogger(__name__)
+
+_DETECTORS = "turn", "detector", "detector_steps"  # The settings that a detector alone depends on.
+_DETECTOR_KEY = 2**31 - 2  # No stage has this number.
 
 
 def examples(
@@ -59,8 +68,26 @@ def examples(
     (100, 72, 72)
     """
     key = jax.random.key(0) if key is None else key
-    split = _split(data, (config or Config()).checked(), key, boxes)
+    config = (config or Config()).checked()
+    split, _ = _split(_plan(data, config, boxes), config, key)
     return jax.device_put(_with_origin(split, terms))
+
+
+def scenes(
+    data: Dataset, config: Config | None = None, *, boxes: BoxChoice | None = None
+) -> Scenes:
+    """Reduce a dataset's photos, and find its objects' frames, for `esrjax.learning.detection`.
+
+    Args:
+        data: Images and their landmarks. None of them is held out.
+        config: Its `turn` and `mirror` matter here.
+        boxes: How to frame the objects, as for `train`.
+
+    >>> esrjax.scenes(data)
+    Scenes(photos=100, objects=100)
+    """
+    config = (config or Config()).replace(detector=True).checked()
+    return jax.device_put(own_detector.scenes_for(_plan(data, config, boxes), config))
 
 
 def train(
@@ -73,6 +100,7 @@ def train(
     channels: Extractor | None = None,
     select: Selection | None = None,
     on_stage: Callable[[Progress], None] | None = None,
+    on_round: Callable[[int, int], None] | None = None,
     out: PathLike | None = None,
 ) -> Model:
     """Train a model on all of JAX's devices. On a CPU, one key gives one model.
@@ -84,12 +112,13 @@ def train(
         data: Images and their landmarks.
         config: The settings. The default is the preset `default`.
         key: Decides all that is random.
-        boxes: How to frame the objects. It defaults to the given boxes; without those, to the
-            detector for faces and to the whole image otherwise.
+        boxes: How to frame the objects. By default the data decide: given boxes or the whole
+            image where the objects lie the same way in those, and else a detector's frames.
         terms: The conditions of use, which the model and every copy of it carry.
         channels: A feature extractor of your own: see `learning.init`.
         select: A rule of your own for pairs of probes: see `learning.init`.
         on_stage: Is told of each finished stage.
+        on_round: Is told how many of a detector's rounds are finished, and how many there are.
         out: Where to save the model. A run that was interrupted goes on from its last stage, which
             is kept beside that file meanwhile.
 
@@ -100,13 +129,18 @@ def train(
     if out is not None:
         check_output(Path(out), force=True)
         check_savable(channels)
-    split = _split(data, config, key, boxes)
+        if version_of(Path(f"{out}.checkpoint")) == 1:  # Such a run must end as it began.
+            config = config.replace(detector=False)
+    plan = _plan(data, config, boxes)
+    split, held = _split(plan, config, key)
     parts: dict[str, Any] = {"channels": channels, "select": select}
     checkpoints = None
     if out is not None:
+        settings = asdict(config.adapted(split.examples.framing))
         identity = {
             "data": split.digest,
-            "settings": asdict(config.adapted(split.examples.framing)),
+            "settings": {name: value for name, value in settings.items() if name not in _DETECTORS},
+            "detector": [settings[name] for name in _DETECTORS] if plan.detector == "own" else None,
             "parts": {name: getattr(p, "__qualname__", repr(p)) for name, p in parts.items() if p}
             or None,
             "seed": int(host_rng(key).integers(2**62)),
@@ -119,8 +153,17 @@ def train(
         run = replace(run, state=checkpoints.restore(run.state))
         logger.info("Resuming after stage %d.", checkpoints.done)
 
-    with ThreadPoolExecutor(1) as pool:
+    detector_run = None
+    if plan.detector == "own":
+        own_scenes = own_detector.scenes_for(plan, config, held)
+        schedule = own_detector.settings_for(len(own_scenes.wanted), config)
+        detector_run = DetectorRun.start(
+            own_scenes, schedule, jax.random.fold_in(key, _DETECTOR_KEY)
+        )
+    with ThreadPoolExecutor(2) as pool:
         pool.submit(run.compile_finish)
+        if detector_run:
+            pool.submit(detector_run.compile)
         for run, report in run.stages():  # noqa: B020
             if checkpoints:
                 checkpoints.save(run.state)
@@ -134,24 +177,48 @@ def train(
     reached = Progress.of(config.stages, config.stages, validation_error([run]), model.scheme)
     history = [f"{model.origin.history[0].removesuffix('.')}{reached}."]
     model = replace(model, origin=replace(model.origin, history=history))
+    if detector_run and not model.origin.failure:
+        detector = own_detector.learnt(detector_run, checkpoints, on_round)
+        model = own_detector.with_threshold(model, detector, plan.data, held)
+        model = own_detector.checked(model, plan.data, held)
+    elif plan.detector == "bundled":
+        model = replace(model, detector=(detector := face_detector_for(model)))
+        logger.warning(
+            "The model has the bundled face detector, which has terms of its own. %s "
+            "`--detector` learns one from your photos instead.",
+            detector.terms,
+        )
     if out is not None and checkpoints:
         save_trained(model, out, then=checkpoints.remove)
     return model
 
 
-def _split(data: Dataset, config: Config, key: PRNGKeyArray, boxes: BoxChoice | None) -> Split:
+def _plan(data: Dataset, config: Config, boxes: BoxChoice | None) -> Plan:
     refuse_in_forked_child("training")
-    data = preparation.labelled(data)
-    scheme = guess_scheme(preparation.typical_shape(data), data.landmark_names)
-    scheme = replace(scheme, mirror=scheme.mirror or data.mirror)
-    source = preparation.default_box_source(data, scheme) if boxes is None else boxes
-    own = with_boxes(cluster.share_of(data), source)
-    framing = preparation.choose_framing(
-        own, config, "given" if source == "landmarks" else source, scheme
-    )
-    doubled = config.mirror or (config.mirror is None and scheme.is_face)
+    plan = plan_for(data := preparation.labelled(data), config, boxes)
+    given = boxes is None and plan.source == "given"
+    if given and follow_the_landmarks(data.boxes, data.points):  # type: ignore[arg-type]
+        logger.warning(
+            "The boxes follow the true landmarks. That flatters the validation error, and the "
+            "model will expect boxes as exact. Consider `--boxes detector` or `landmarks`."
+        )
+    return plan
+
+
+def _split(plan: Plan, config: Config, key: PRNGKeyArray) -> tuple[Split, np.ndarray]:
+    """This process's examples, and which of all the plan's records are held out."""
+    data, records = plan.data, cluster.own_records(plan.data)
+    if plan.frames is None:
+        own = with_boxes(data[records], "detector" if plan.source == "detector" else "given")
+        frames = of_boxes(own.boxes)  # type: ignore[arg-type]
+    else:
+        own, frames = data[records], preparation.shaken(plan.frames[records])
+    framing = preparation.choose_framing(own, frames, config, plan)
+    doubled = config.mirror or (config.mirror is None and plan.scheme.is_face)
     check_memory(len(data) * (2 if doubled else 1), data.landmarks, framing, config)
-    return split_data(own, framing, scheme, config, key=key)
+    split = split_data(own, frames, framing, plan.scheme, config, key=key)
+    held = cluster.joined(records[split.held]) if plan.detector == "own" else records[:0]
+    return split, np.isin(np.arange(len(data)), held)
 
 
 def _with_origin(split: Split, terms: str) -> Examples:

@@ -18,6 +18,7 @@ CONFIG = esrjax.Config(
     probes=32,
     rank=2,
     mirror=False,
+    detector_steps=2,
     least_images=0,
     least_samples=200,
     shrinkage=10.0,

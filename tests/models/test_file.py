@@ -56,6 +56,14 @@ def test_an_inconsistent_file_is_refused(model_path, tmp_path, edit, reason):
         esrjax.load(tmp_path / "bad.esr")
 
 
+@pytest.mark.parametrize("name", ["0.codes", "3.scale", "5.bias"])
+def test_a_detector_whose_layers_do_not_join_is_refused(faces, name):
+    layers, (index, part) = list(faces.detector.network), name.split(".")
+    layers[int(index)] = replace(layer := layers[int(index)], **{part: getattr(layer, part)[1:]})
+    with pytest.raises(esrjax.InputError, match=f"inconsistent: detector.network.{name}"):
+        to_bytes(replace(faces, detector=replace(faces.detector, network=tuple(layers))))
+
+
 def test_truncated_and_foreign_files(model, tmp_path):
     cases = {
         to_bytes(model)[:-1]: "truncated",

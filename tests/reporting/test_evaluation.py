@@ -6,9 +6,9 @@ import pytest
 import esrjax
 from esrjax.geometry.boxes import around, moved
 from esrjax.geometry.metrics import area_under_curve, landmark_errors
+from esrjax.geometry.procrustes import upright_mean
 from esrjax.geometry.schemes import IBUG_68, guess_scheme
 from esrjax.geometry.symmetry import infer_mirror
-from esrjax.training.preparation import typical_shape
 
 
 def test_each_normaliser():
@@ -45,7 +45,7 @@ def test_other_landmarks_are_refused(model, new_shapes):
 
 
 def test_the_mirror_of_real_faces_is_inferred(shared):
-    typical = typical_shape(esrjax.load_dataset(shared / "300w/train"))
+    typical, _ = upright_mean(esrjax.load_dataset(shared / "300w/train").points)
     assert guess_scheme(typical) == IBUG_68
     assert tuple(infer_mirror(typical)) == IBUG_68.mirror
 

@@ -30,14 +30,17 @@ def test_a_few_good_photos_do_not_fail(shapes):
     assert not esrjax.train(shapes[:8], TINY, key=KEY).origin.failure
 
 
-def test_a_small_object_in_a_large_image_is_told_to_get_a_box(shapes):
+def test_a_small_object_in_a_large_image_is_told_to_get_a_detector(shapes):
     corners = np.random.default_rng(0).integers(0, 400, (len(shapes), 2))
     images = [
         np.pad(image, ((y, 400 - y), (x, 400 - x)), "edge")
         for image, (x, y) in zip(shapes.images, corners)
     ]
     data = esrjax.Dataset(images, shapes.points + corners[:, None])
-    assert "--boxes" in esrjax.train(data, TINY.replace(box_pixels=56), key=KEY).origin.failure
+    assert (
+        "needs a detector"
+        in esrjax.train(data, TINY.replace(box_pixels=56), key=KEY).origin.failure
+    )
 
 
 def test_the_command_fails_and_keeps_a_good_model(run, shapes, tmp_path):

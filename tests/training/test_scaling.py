@@ -14,7 +14,7 @@ import esrjax
 import nmf
 from esrjax import learning
 from esrjax._base import compilation
-from esrjax.learning import steps
+from esrjax.learning import detection, steps
 from esrjax.models.file import to_bytes
 from tests.helpers import KEY, PAPER, SETTINGS, TINY, compilations, write_pts_folder
 from tests.synthetic import generated_shapes
@@ -82,6 +82,7 @@ def test_two_processes_of_two_devices(model, new_shapes, tmp_path):
         tmp_path / "m.esr",
         *SETTINGS,
     ]
+    command += ["--set", "detector=true", "--set", "detector_steps=150"]
     command += ["--coordinator", address, "--processes", "2", "--process-id"]
     options = {"env": with_devices(2), "stderr": subprocess.PIPE, "text": True}
     processes = [subprocess.Popen([*command, number], **options) for number in "01"]
@@ -140,9 +141,9 @@ def test_the_accelerators_primitives_give_as_good_a_model(model, shapes, new_sha
 
 @pytest.mark.parametrize("platform", ["cuda", "tpu"])
 def test_everything_lowers_for_accelerators(
-    platform, model, sparse_model, paper_model, examples, monkeypatch
+    platform, model, sparse_model, paper_model, examples, scenes, faces, monkeypatch
 ):
-    from esrjax.inference.alignment import _batch_predictor
+    from esrjax.inference.fitting import _batch_predictor
     from esrjax.shrinking import coding, refinement
 
     state, crop, rows = (
@@ -154,6 +155,7 @@ def test_everything_lowers_for_accelerators(
     monkeypatch.setattr(compilation, "on_cpu", lambda: False)
     # Static parts that no other test has, so that these are traced afresh.
     gappy = replace(examples, has_gaps=True)
+    brief = detection.Settings(width=8, depth=1)
     jobs = [
         *(partial(learning.fit, gappy, c, key=KEY) for c in (PAPER, TINY.replace(leaves="sparse"))),
         *(partial(esrjax.predict, m, crop) for m in (model, sparse_model, paper_model)),
@@ -175,6 +177,8 @@ def test_everything_lowers_for_accelerators(
             np.zeros(2, "f4"),
             1.0,
         ),
+        partial(esrjax.detect, faces.detector, crop),
+        lambda: detection.update(detection.init(scenes, brief, key=KEY), scenes, brief),
         partial(compress.omp, rows, rows, 2),
         partial(nmf.plain.fit, rows, 2, key=KEY),
         partial(nmf.plain.encode, rows, rows),

@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Float
 
 from esrjax.geometry.boxes import centres, sizes
+from esrjax.geometry.frames import Frames, squares
 from esrjax.inference.tracking.step import Track
 
 MEMORY_FRAMES = 60  # A lost object keeps its number this long.
@@ -18,14 +19,20 @@ _IMPOSSIBLE = 1e9
 
 @dataclass(frozen=True, eq=False)
 class Sighting:
-    frame: int
-    box: Float[np.ndarray, " 4"]
+    """An object at the `time` of one of the video's frames."""
+
+    time: int
+    frame: Frames
     track: Track
+
+    @property
+    def box(self) -> Float[np.ndarray, " 4"]:
+        return squares(self.frame)
 
 
 def _stray(new: Sighting, last: Sighting) -> float:
     """How far an object would have moved to be both, in its own sizes, if it can have."""
-    size, frames = sizes(last.box), new.frame - last.frame
+    size, frames = sizes(last.box), new.time - last.time
     distance = float(np.linalg.norm(centres(new.box) - centres(last.box)) / size)
     within_reach = distance <= 1 + min(frames / MEMORY_FRAMES, 1)
     # When the camera is knocked, an object lands anywhere, but looks just as it did.

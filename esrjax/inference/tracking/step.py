@@ -7,9 +7,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, UInt8
+from numpy.typing import ArrayLike
 
+from esrjax._base.arrays import product
 from esrjax.cascade.model import Model
 from esrjax.cascade.prediction import predict
+from esrjax.geometry.framing import UNTURNED
 from esrjax.geometry.similarity import Shape, placed
 from esrjax.inference.tracking import flow
 
@@ -54,6 +57,7 @@ def track_step(
     pixels: UInt8[Array, "height width"],
     corner: Float[Array, " 2"],
     step: float | Float[Array, ""],
+    axes: ArrayLike = UNTURNED,
 ) -> Track:
     """Follow the object into a new frame. Pure: use it under `jit` and `scan`.
 
@@ -66,6 +70,7 @@ def track_step(
         pixels: The new frame's `Crop.pixels`, cut around the last points.
         corner: That crop's `corner`.
         step: That crop's `step`.
+        axes: That crop's `axes`.
 
     >>> crop = esrjax.crop(model, data.images[0], data.boxes[0])
     >>> track = esrjax.Track.at(jnp.float32(data.points[0]), 1.0)
@@ -73,10 +78,11 @@ def track_step(
     (7, 2)
     """
     corner, step = jnp.asarray(corner, jnp.float32)[None], jnp.float32(step)
+    axes = jnp.asarray(axes, jnp.float32)
     apart = jnp.sum((model.mean_shape[:, None] - model.mean_shape[None]) ** 2, axis=2)
     nearness = jax.nn.softmax(-apart / (2 * _NEIGHBOURHOOD**2), axis=1)
     sharing = nearness + _SHARED_BY_ALL / len(nearness)
-    points = (track.points.astype(jnp.float32) - corner) / step
+    points = product(track.points.astype(jnp.float32) - corner, axes.T) / step
     carried = flow.carried(points, track.patches, pixels, sharing)
     points = placed(points, carried)
     # All the patches together show how the whole has moved. Those of one part are noisier.
@@ -89,12 +95,12 @@ def track_step(
     found = predict(model, pixels, initial=placed(model.mean_shape, points))
     pull = found.points - points
     # Noise changes direction from frame to frame and from point to point. Motion does not.
-    drift = track.drift + _DRIFT_GAIN * (step * pull - track.drift)
+    drift = track.drift + _DRIFT_GAIN * (step * product(pull, axes) - track.drift)
     speed = nearness @ jnp.sum(drift**2, axis=1) / (_MOVING * step * model.framing.box_pixels) ** 2
     gain = jnp.minimum(jnp.maximum(_LEAST_GAIN, 1 / (track.fits + 1)) + speed**2, 1)[:, None]
     points += gain * pull
     return Track(
-        points * step + corner,
+        product(points, axes) * step + corner,
         found.confidence,
         drift * (1 - gain),
         flow.patches_at(pixels, points),

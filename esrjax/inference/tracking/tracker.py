@@ -14,19 +14,21 @@ from esrjax._base.compilation import compile_for_one_crop
 from esrjax._base.errors import InputError
 from esrjax._base.forking import refuse_in_forked_child
 from esrjax.cascade.model import Model
+from esrjax.data.crops import cut_frame
 from esrjax.data.images import ImageLike, as_image
-from esrjax.geometry.boxes import BoxLike, as_box, centres, moved, overlaps, sizes
-from esrjax.inference.alignment import align_batch, at_hand, crop
-from esrjax.inference.locating import find_boxes
+from esrjax.geometry.boxes import BoxLike, box_in
+from esrjax.geometry.frames import Frames, composed, fitted, frames_at, sizes
+from esrjax.inference.finding import boxes_of, find, frame_in, is_same
+from esrjax.inference.fitting import Alignment, align_frames, at_hand
 from esrjax.inference.tracking.identity import MEMORY_FRAMES, Sighting, inherited_numbers
 from esrjax.inference.tracking.step import Track, track_step
 from esrjax.models.bundled import pretrained
 
 _LOST = 0.1
 _SURE = 0.5
-_SAME_OBJECT = 0.4
+_CERTAIN = 2.5
 _RETRY_EVERY = 3
-_AROUND = 0.3 * np.array([(x, y) for x in (0, -1, 1) for y in (0, -1, 1)])
+_AROUND = 0.3 * np.array([x + 1j * y for x in (0, -1, 1) for y in (0, -1, 1)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +55,7 @@ class Tracker:
     Args:
         model: By default, the bundled one.
         detect_every: The most frames between two searches.
-        smallest: The least face width in pixels. By default, a thirteenth of the frame's size.
+        smallest: The least size in pixels. For faces it defaults to a thirteenth of the frame's.
 
     >>> tracker = esrjax.Tracker()
     >>> [[face.id for face in tracker.update(portrait())] for frame in range(2)]
@@ -70,86 +72,82 @@ class Tracker:
         self._mean = np.asarray(self.model.mean_shape)
         self._followed: dict[int, Sighting] = {}
         self._lost: dict[int, Sighting] = {}
-        self._frame, self._numbered, self._most_at_once, self._given_boxes = -1, 0, 1, False
+        self._time, self._numbered, self._most_at_once, self._given_boxes = -1, 0, 1, False
 
     def update(self, frame: ImageLike, boxes: Sequence[BoxLike] | None = None) -> list[Tracked]:
         """The objects in the next frame. Given `boxes`, it follows those and takes on no others."""
         refuse_in_forked_child("tracking")
-        image = as_image(frame)
-        self._frame += 1
+        image = as_image(frame, colour=self.model.reads_colour)
+        self._time += 1
         self._given_boxes |= boxes is not None
         self._follow(image)
         if boxes is not None:
-            self._adopt(self._sightings(image, boxes, _LOST), newcomers=True)
+            frames = np.array([frame_in(self.model, image, box_in(image, box)) for box in boxes])
+            self._adopt(self._tried(image, frames, _LOST), newcomers=True)
         elif self._search_is_due():
             self._adopt(self._search(image), newcomers=not self._given_boxes)
         self._most_at_once = max(self._most_at_once, len(self._followed))
-        return [
-            Tracked(
-                number, seen.box, np.asarray(seen.track.points, float), float(seen.track.confidence)
-            )
-            for number, seen in sorted(self._followed.items())
-        ]
+        return [self._tracked(*item) for item in sorted(self._followed.items())]
 
     def _follow(self, image: np.ndarray) -> None:
         before, self._followed = self._followed, {}
         for number, last in sorted(before.items()):
-            if _shows(image, last.box):
-                seen = self._stepped(image, last.track, last.box)
+            if _shows(image, last.frame):
+                seen = self._stepped(image, last.track, last.frame)
                 if seen.track.confidence > _LOST and _is_apart(seen, self._followed.values()):
                     self._followed[number] = seen
                     continue
             self._lost[number] = last
         if not self._given_boxes:  # An object that was pointed out is never given up.
             self._lost = {
-                n: last
-                for n, last in self._lost.items()
-                if self._frame - last.frame <= MEMORY_FRAMES
+                n: last for n, last in self._lost.items() if self._time - last.time <= MEMORY_FRAMES
             }
 
-    def _stepped(self, image: np.ndarray, track: Track, box: np.ndarray) -> Sighting:
-        cut = crop(self.model, image, box)
-        corner = np.array(cut.corner, np.float32)
-        track = jax.device_get(_stepper()(at_hand(self.model), track, cut.pixels, corner, cut.step))
-        return Sighting(self._frame, self._box_of(np.asarray(track.points), box), track)
+    def _stepped(self, image: np.ndarray, track: Track, frame: Frames) -> Sighting:
+        cut = cut_frame(image, frame.tolist(), self.model.framing)
+        place = np.array(cut.corner, np.float32), cut.step, np.array(cut.axes, np.float32)
+        track = jax.tree.map(np.asarray, _stepper()(at_hand(self.model), track, cut.pixels, *place))
+        return Sighting(self._time, fitted(self._mean, np.asarray(track.points), frame), track)
 
     def _search_is_due(self) -> bool:
         if not self._followed or any(
-            self._frame - last.frame <= _RETRY_EVERY for last in self._lost.values()
+            self._time - last.time <= _RETRY_EVERY for last in self._lost.values()
         ):
             return True
         missing = self._lost or len(self._followed) < self._most_at_once
-        return self._frame % self.detect_every == 0 or bool(
-            missing and self._frame % _RETRY_EVERY == 0
+        return self._time % self.detect_every == 0 or bool(
+            missing and self._time % _RETRY_EVERY == 0
         )
 
     def _search(self, image: np.ndarray) -> list[Sighting]:
-        found = []
-        if not self._given_boxes or (self._lost and self.model.scheme.is_face):
+        model, sightings = self.model, []
+        if not self._given_boxes or (self._lost and (model.detector or model.scheme.is_face)):
             usual = max(32, math.sqrt(image.shape[0] * image.shape[1]) / 13)
-            found = self._sightings(
-                image, find_boxes(self.model, image, self.smallest or usual), _LOST
+            found = find(
+                model, image, smallest=self.smallest or (usual if model.scheme.is_face else None)
             )
+            # A poor fit is kept where the detector is certain, so that no frame goes without.
+            kept = (found.alignment.confidence > _LOST) | (found.scores > _CERTAIN)
+            sightings = self._sightings(image, found.frames[kept], found.alignment[kept])
         for last in self._lost.values() if self._given_boxes else ():
-            nearby = moved(last.box[None], _AROUND, np.ones(len(_AROUND)))
-            found += self._sightings(image, [box for box in nearby if _shows(image, box)], _SURE)
-        return found
+            nearby = composed(last.frame, frames_at(_AROUND, 1))
+            sightings += self._tried(image, nearby[[_shows(image, each) for each in nearby]], _SURE)
+        return sightings
 
-    def _sightings(
-        self, image: np.ndarray, boxes: Sequence[BoxLike] | np.ndarray, least: float
-    ) -> list[Sighting]:
-        """Fresh tracks, from those of the boxes whose fit has more than the `least` confidence."""
-        found = align_batch(self.model, [image] * len(boxes), boxes)
+    def _tried(self, image: np.ndarray, frames: Frames, least: float) -> list[Sighting]:
+        """From those of the frames whose fit has more than the `least` confidence."""
+        kept = (fits := align_frames(self.model, image, frames)).confidence > least
+        return self._sightings(image, frames[kept], fits[kept])
+
+    def _sightings(self, image: np.ndarray, frames: Frames, fits: Alignment) -> list[Sighting]:
         sightings = []
-        for points, confidence, box in zip(found.points.astype("f4"), found.confidence, boxes):
-            if confidence > least:
-                box = self._box_of(points, np.array(as_box(box)))
-                track = Track.at(points, np.float32(confidence))  # type: ignore[arg-type]
-                sightings.append(
-                    self._stepped(image, track, box)
-                    if _shows(image, box)
-                    else Sighting(self._frame, box, track)
-                )
+        for points, confidence, frame in zip(fits.points.astype("f4"), fits.confidence, frames):
+            frame = fitted(self._mean, points, frame)
+            track = Track.at(points, np.float32(confidence))  # type: ignore[arg-type]
+            shown = _shows(image, frame)
+            sightings.append(
+                self._stepped(image, track, frame) if shown else Sighting(self._time, frame, track)
+            )
         return sightings
 
     def _adopt(self, sightings: list[Sighting], *, newcomers: bool) -> None:
@@ -164,18 +162,18 @@ class Tracker:
                 self._lost.pop(number, None)
                 self._followed[number] = seen
 
-    def _box_of(self, points: np.ndarray, last: np.ndarray) -> np.ndarray:
-        """The box in which the mean shape would lie where `points` do."""
-        spread = self._mean.var(axis=0).sum()
-        size = np.sqrt(points.var(axis=0).sum() / spread) if spread > 1e-3 else sizes(last)
-        centre = points.mean(axis=0) - size * self._mean.mean(axis=0)
-        return np.r_[centre - size / 2, centre + size / 2]
+    def _tracked(self, number: int, seen: Sighting) -> Tracked:
+        points = np.asarray(seen.track.points, float)
+        box = boxes_of(self.model, seen.frame, points)
+        return Tracked(number, box, points, float(seen.track.confidence))
 
 
-def _shows(image: np.ndarray, box: np.ndarray) -> bool:
-    centre = centres(box)
-    return bool(sizes(box) > 4 and (centre >= 0).all() and (centre < image.shape[1::-1]).all())
+def _shows(image: np.ndarray, frame: Frames) -> bool:
+    centre = frame[:, 2]
+    return bool(sizes(frame) > 4 and (centre >= 0).all() and (centre < image.shape[1::-1]).all())
 
 
 def _is_apart(seen: Sighting, others: Iterable[Sighting]) -> bool:
-    return not any(overlaps(other.box, seen.box) > _SAME_OBJECT for other in others)
+    return not any(
+        is_same(seen.track.points, other.track.points, sizes(other.frame)) for other in others
+    )

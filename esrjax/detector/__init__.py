@@ -1,0 +1,1 @@
+"""Finding objects: a small convolutional network, and the merging of what it sees."""
