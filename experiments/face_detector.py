@@ -16,6 +16,8 @@ import esrjax
 from esrjax.detector.model import Detector, Search
 from esrjax.geometry import frames
 from esrjax.geometry.boxes import sizes
+from esrjax.inference.finding import find
+from esrjax.inference.scanning import SURE
 from esrjax.learning.detection import Settings
 from esrjax.models.bundled import PATH
 from esrjax.training.detector_run import DetectorRun
@@ -26,7 +28,7 @@ TERMS = (
     "(Yang et al.), 300-W (iBUG group), AFLW (TU Graz) with the points of MERL-RAV (Kumar et al.), "
     "and scenes from CID22 (Cloudinary)."
 )
-SEARCH = Search(span=28.0, smallest=24.0, largest=1e6, photo=1.0)
+SEARCH = Search(span=28.0, smallest=22.0, largest=1e6, photo=1.0)
 SETTINGS = Settings(steps=100_000, rounds=40, canvases=24, width=48)
 TURN = 55.0
 
@@ -34,7 +36,8 @@ TURN = 55.0
 # centre and size in the bundled model's frame, and in a box from forehead to chin.
 IN_MODELS_FRAME = frames.frames_at(np.array(-0.062j), 1.06)
 IN_TALL_BOX = frames.frames_at(np.array(0.047j), 0.93)
-_SURE = 0.5
+_FALSE_ALARMS = 0.05  # To a photo. These are small photos, and a larger one gets more.
+_GOOD_FIT = 0.5
 _SAME_FACE = 0.25
 
 
@@ -58,7 +61,7 @@ def from_boxes(model: esrjax.Model, photo: face_boxes.Boxed) -> Photo:
     image = esrjax.read_image(photo.path)
     found = esrjax.align_batch(model, [image] * len(rough), frames.squares(rough))
     fine = frames_of(model, found.points)
-    angled[wanted] = sure = (found.confidence > _SURE) & surer(fine, rough)
+    angled[wanted] = sure = (found.confidence > _GOOD_FIT) & surer(fine, rough)
     chosen[angled] = fine[sure]
     return Photo(photo.path, chosen, wanted, angled)
 
@@ -96,11 +99,22 @@ def trained(data: Path, model: esrjax.Model) -> Detector:
     return replace(run.finish(), placement=placement, terms=TERMS)
 
 
+def with_threshold(model: esrjax.Model, detector: Detector, data: Path) -> esrjax.Model:
+    """With the lowest threshold at which false alarms are rare in the held-out photos."""
+    photos, alarms = held_out(face_boxes.load(data / "detection/train")), []
+    lenient = replace(model, detector=detector)
+    for photo in photos:
+        found = find(lenient, esrjax.read_image(photo.path))
+        alarms += list(found.scores[face_boxes.outcomes(photo, found.boxes) < 0])
+    cut = sorted(alarms, reverse=True)[round(_FALSE_ALARMS * len(photos))] - SURE
+    return replace(model, detector=detector.stricter(cut))
+
+
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--out", type=Path, default=PATH)
     options, model = arguments.parse_args(), esrjax.pretrained()
-    esrjax.save(replace(model, detector=trained(options.data, model)), options.out)
+    esrjax.save(with_threshold(model, trained(options.data, model), options.data), options.out)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,9 @@ from esrjax.detector.model import Search
 from esrjax.geometry import frames as frame_tools
 from esrjax.geometry.frames import Frames
 
+FAINTEST = -1.5  # The least score of a guess that is worth merging.
+
+_VOTES = 4
 # In the object's own width and height.
 _SAME_PLACE = 0.25
 _COVERED = 0.55
@@ -16,17 +19,18 @@ _SAME_WAY = 0.7  # A cosine.
 
 
 def merged(
-    scores: Float[np.ndarray, " guesses"], frames: Frames, search: Search
+    scores: Float[np.ndarray, " guesses"], frames: Frames, search: Search, least: float = -np.inf
 ) -> tuple[Float[np.ndarray, " objects"], Frames]:
-    """Each object's best score, from the highest, and the mean of the frames that agree with it.
+    """The score and the frame of each object, from the likeliest down to the `least`.
 
-    The other guesses that it covers are dropped.
+    The best guess gathers those that agree with it, and drops the others that it covers. Chance
+    raises one cell's score, but an object raises several, so it gets the mean of its best few.
     """
     order = np.argsort(-scores, kind="stable")
     scores, frames = scores[order].astype(float), frames[order]
     centres, axes = frame_tools.centres(frames), frame_tools.axes(frames)
     found = []
-    while len(scores):
+    while len(scores) and scores[0] > least:
         offsets, ratios = (centres - centres[0]) / axes[0], axes / axes[0]
         apart = np.hypot(offsets.real / search.width, offsets.imag / search.height)
         growth = np.maximum(abs(ratios), 1 / abs(ratios))
@@ -36,8 +40,11 @@ def merged(
         weights /= weights.sum()
         size = np.exp(weights @ np.log(abs(axes[agree])))
         axis = size * np.exp(1j * np.angle(weights @ axes[agree]))
-        found.append((scores[0], weights @ centres[agree], axis))
+        votes = scores[agree][:_VOTES]
+        score = (votes.sum() + (_VOTES - len(votes)) * min(FAINTEST, votes[-1])) / _VOTES
+        found.append((score, weights @ centres[agree], axis))
         rest = (apart > _COVERED * np.maximum(abs(ratios), 1)) | (growth > _COVERED_SIZE)
         scores, centres, axes = scores[rest], centres[rest], axes[rest]
+    found = sorted((each for each in found if each[0] > least), key=lambda each: -each[0])
     best, centres, axes = np.array(found, complex).reshape(-1, 3).T
     return best.real, frame_tools.frames_at(centres, axes)

@@ -1,18 +1,22 @@
 """A trained detector, and running it on one level of an image's pyramid."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, UInt8
 
 from esrjax._base.errors import InputError
-from esrjax.detector.network import STRIDE, Network, cell_centres, guess
+from esrjax.detector.network import OUTPUTS, STRIDE, Network, cell_centres, guess
 from esrjax.features.cells import as_planes
 
 _LEAST_SIZE = 24.0  # In pixels. A reduced photo is not searched for smaller objects than this.
 _LEAST_SHARE = 1 / 50  # Nor an enlarged one for those under this share of its size.
+_LARGE_SHARE = 1 / 4
+_DOUBT = 0.5
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,14 @@ class Search:
         least = max(least, min(size * _LEAST_SHARE, self.smallest * zoom))
         return least, min(self.largest * max(zoom, 1), 1.25 * max(height, width))
 
+    def doubt(self, shares: np.ndarray) -> np.ndarray:
+        """What to take off the scores of guesses whose sizes are these shares of the image's.
+
+        The smaller they are, the more places there are for a false alarm.
+        """
+        usual = min(self.smallest / self.photo, _LARGE_SHARE)
+        return _DOUBT * np.log(np.maximum(usual / shares, 1))
+
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,6 +78,12 @@ class Detector:
     placement: Float[Array, "2 3"]
     search: Search = jax.tree.static()
     terms: str = jax.tree.static(default="")
+
+    def stricter(self, cut: float) -> Self:
+        """A copy whose scores are all lower by `cut`."""
+        *body, head = self.network
+        bias = np.asarray(head.bias) - np.eye(OUTPUTS, dtype=np.float32)[0] * np.float32(cut)
+        return replace(self, network=(*body, replace(head, bias=jax.device_put(bias))))
 
     def __repr__(self) -> str:
         weights = sum(jnp.size(layer.codes) for layer in self.network)
@@ -89,7 +107,7 @@ class Detections:
 def detect(detector: Detector, pixels: UInt8[Array, "height width *rgb"]) -> Detections:
     """Look for objects of about `detector.search.span` pixels. Pure: use it under `jit` and `vmap`.
 
-    It sees sizes within a quarter of an octave. `align_all` runs it on a pyramid.
+    It sees sizes within a third of an octave. `align_all` runs it on a pyramid.
 
     Args:
         detector: A model's `detector`.

@@ -26,7 +26,7 @@ def detect_faces(
     Args:
         image: A grey or RGB array, or a path.
         smallest: The width in pixels of the smallest face to look for. The time goes with its
-            inverse square. It defaults to 24, or in a large photo to a fiftieth of its size.
+            inverse square. It defaults to 22, or in a large photo to a fiftieth of its size.
         sideways: Whether to look at all four quarter turns of the image. Without that, faces may
             lean by up to about 50°.
 

@@ -17,9 +17,9 @@ from esrjax.inference.faces import face_detector_for
 from esrjax.inference.fitting import Alignment, align_frames
 from esrjax.inference.scanning import SURE, scan, scan_box
 
-# A fit's confidence moves the detector's score by this much, up or down.
-_SAY = 0.6
-_DOUBT = 1e-3
+# A fit's confidence raises or lowers the detector's score, by the log of its ratio to this.
+_NEUTRAL, _SAY = 0.02, 0.12
+_LEAST_CONFIDENCE = 1e-4
 _SAME_OBJECT = 0.2  # The mean distance between two fits, in frame sizes.
 _PADDING = 0.05
 _lent: WeakKeyDictionary[Model, Detector] = WeakKeyDictionary()
@@ -63,10 +63,9 @@ def find(
         frames = frame_tools.of_boxes(whole)
         return Found(np.full(1, SURE), frames, whole, align_frames(model, image, frames, starts))
     scores, frames = scan(detector, image, smallest, sideways=sideways)
-    hopeful = scores > SURE - _SAY
-    frames = _settled(model, image, frames[hopeful], detector)
+    frames = _settled(model, image, frames, detector)
     fits = align_frames(model, image, frames, starts)
-    scores = scores[hopeful] + _opinion(fits.confidence)
+    scores = scores + _opinion(fits.confidence)
     order = np.argsort(-scores, kind="stable")[: np.count_nonzero(scores > SURE)]
     kept = order[_distinct(fits.points[order], frame_tools.sizes(frames[order]))]
     frames, fits = frames[kept], fits[kept]
@@ -99,7 +98,7 @@ def is_same(points: Any, others: Any, sizes: Any) -> Any:
 
 
 def _opinion(confidence: np.ndarray) -> np.ndarray:
-    return _SAY * (1 - 2 * np.log(np.maximum(confidence, _DOUBT)) / np.log(_DOUBT))
+    return _SAY * np.log(np.maximum(confidence, _LEAST_CONFIDENCE) / _NEUTRAL)
 
 
 def _settled(model: Model, image: np.ndarray, frames: Frames, detector: Detector) -> Frames:

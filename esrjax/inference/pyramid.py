@@ -12,6 +12,7 @@ from esrjax.detector.network import STRIDE
 
 TILE = 256
 LEVELS_AN_OCTAVE = 2
+_SEEN = 0.375  # The octaves to each side of its own size that the network is taught to see.
 
 # In cells. A level has a rim around it, and a cut leaves each side this much of the other.
 _CELLS = TILE // STRIDE
@@ -58,8 +59,9 @@ class Piece:
 
 def steps_for(smallest: float, largest: float, span: float) -> tuple[float, ...]:
     """The levels that between them see every size in a range."""
-    count = max(math.ceil(LEVELS_AN_OCTAVE * math.log2(largest / smallest)), 1)
-    return tuple(smallest / span * 2 ** ((n + 0.5) / LEVELS_AN_OCTAVE) for n in range(count))
+    beyond_first = math.log2(largest / smallest) - 2 * _SEEN
+    count = 1 + max(math.ceil(LEVELS_AN_OCTAVE * beyond_first), 0)
+    return tuple(smallest / span * 2 ** (_SEEN + n / LEVELS_AN_OCTAVE) for n in range(count))
 
 
 @lru_cache(64)
@@ -73,7 +75,7 @@ def layout(height: int, width: int, steps: tuple[float, ...]) -> list[list[Piece
     ]
     tiles: list[list[Piece]] = []
     gaps: list[tuple[int, int, int, int, int]] = []
-    for step, rows, columns in sorted(parts, key=lambda part: -part[1].length * part[2].length):
+    for step, rows, columns in sorted(parts, key=lambda part: -max(part[1].length, part[2].length)):
         high, wide = rows.length, columns.length
         if gap := next((gap for gap in gaps if gap[3] >= high and gap[4] >= wide), None):
             gaps.remove(gap)

@@ -15,15 +15,15 @@ from esrjax._base.errors import InputError
 from esrjax._base.forking import refuse_in_forked_child
 from esrjax._base.threads import ordered_map
 from esrjax.data.images import grey, rgb
-from esrjax.detector.merging import merged
+from esrjax.detector.merging import FAINTEST, merged
 from esrjax.detector.model import Detector, Search, detect
 from esrjax.geometry.boxes import Box
-from esrjax.geometry.frames import Frames, composed, frames_at
+from esrjax.geometry.frames import Frames, composed, frames_at, sizes
 from esrjax.inference.pyramid import Piece, layout, octaves_for, painted, steps_for
 
-SURE = 0.5  # The score from which a guess is taken for an object.
+SURE = 0.0  # The score from which a guess is taken for an object.
+HOPEFUL = -0.5  # And from which a good fit can still make it one.
 
-_FAINTEST = -1.0  # Cells that score less have no say.
 # An object's size, against the longer side and the diagonal of a box around it.
 _LOOSEST, _TIGHTEST = 0.35, 1.3
 _CONTEXT = 0.3
@@ -44,14 +44,15 @@ def scan(
     if smallest is not None and not least <= smallest < math.inf:
         raise InputError(f"in this image the smallest size must be {least:.0f} pixels or more.")
     smallest = max(usual, least) if smallest is None else smallest
-    scores, frames = _guesses(detector, pixels, smallest, largest, _FAINTEST)
+    scores, frames = _guesses(detector, pixels, smallest, largest, FAINTEST)
     back = frames_at(np.array(0j), 1)
     for _ in range(3 * sideways):
         back = composed(back, frames_at(np.array(pixels.shape[1] - 1), 1j))
         pixels = np.ascontiguousarray(np.rot90(pixels))
-        more, turned = _guesses(detector, pixels, smallest, largest, _FAINTEST)
+        more, turned = _guesses(detector, pixels, smallest, largest, FAINTEST)
         scores, frames = np.r_[scores, more], np.concatenate([frames, composed(back, turned)])
-    return merged(scores, frames, search)
+    shares = sizes(frames) / math.sqrt(math.prod(pixels.shape[:2]))
+    return merged(scores - search.doubt(shares), frames, search, HOPEFUL)
 
 
 def scan_box(

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import cv2
-import jax
 import numpy as np
 
 from esrjax._base.threads import ordered_map
@@ -14,7 +13,6 @@ from esrjax.cascade.model import Model
 from esrjax.data.dataset import Dataset
 from esrjax.data.images import ImageLike, image_size, rgb
 from esrjax.detector.model import Detector, Search
-from esrjax.detector.network import OUTPUTS
 from esrjax.geometry import boxes as box_tools
 from esrjax.geometry import frames as frame_tools
 from esrjax.inference.matching import match_all
@@ -123,9 +121,7 @@ def with_threshold(model: Model, detector: Detector, data: Dataset, held: np.nda
         (each > SURE + cuts).sum(axis=1) for each in (matches.scores, matches.invented)
     )
     cut = cuts[np.argmax(found / (_MISS_WEIGHT * len(sample) + found + invented)), 0]
-    *body, head = jax.device_get(detector.network)
-    head = replace(head, bias=head.bias - np.eye(OUTPUTS, dtype="f4")[0] * np.float32(cut))
-    return replace(model, detector=jax.device_put(replace(detector, network=(*body, head))))
+    return replace(model, detector=detector.stricter(cut))
 
 
 def checked(model: Model, data: Dataset, held: np.ndarray) -> Model:

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from esrjax.detector.merging import merged
+from esrjax.detector.merging import FAINTEST, merged
 from esrjax.detector.model import Search
 from esrjax.geometry import frames
 from esrjax.inference.pyramid import layout, octaves_for, painted, steps_for
@@ -47,7 +47,7 @@ def test_guesses_at_one_object_merge_and_those_at_its_neighbour_do_not():
     centres = np.array([100 + 100j, 102 + 100j, 100 + 140j, 130 + 100j])
     guesses = frames.frames_at(centres, np.array([100, 100, -100, 100]))
     scores, found = merged(np.array([3, 3, 2, 1.0]), guesses, thin)
-    assert scores.tolist() == [3, 1]
+    assert scores.tolist() == [(3 + 3 + 2 * FAINTEST) / 4, (1 + 3 * FAINTEST) / 4]
     np.testing.assert_allclose(found, frames.frames_at(np.array([101 + 100j, 130 + 100j]), 100))
 
 

@@ -82,7 +82,7 @@ def test_two_processes_of_two_devices(model, new_shapes, tmp_path):
         tmp_path / "m.esr",
         *SETTINGS,
     ]
-    command += ["--set", "detector=true", "--set", "detector_steps=150"]
+    command += ["--set", "detector=true", "--set", "detector_steps=100"]
     command += ["--coordinator", address, "--processes", "2", "--process-id"]
     options = {"env": with_devices(2), "stderr": subprocess.PIPE, "text": True}
     processes = [subprocess.Popen([*command, number], **options) for number in "01"]

@@ -26,7 +26,7 @@ from esrjax.models.bundled import pretrained
 
 _LOST = 0.1
 _SURE = 0.5
-_CERTAIN = 2.5
+_CERTAIN = 1.5
 _RETRY_EVERY = 3
 _AROUND = 0.3 * np.array([x + 1j * y for x in (0, -1, 1) for y in (0, -1, 1)])
 
