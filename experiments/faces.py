@@ -13,7 +13,7 @@ from trials import warped
 import esrjax
 from esrjax.data.images import grey
 from esrjax.demonstration import portrait
-from esrjax.geometry.boxes import centres
+from esrjax.geometry.boxes import centres, sizes
 
 _DLIBS_SMALLEST = 72  # In pixels. Each doubling of the image halves it.
 
@@ -69,7 +69,7 @@ def landmarks(setup: Setup) -> None:
         return boxes[np.linalg.norm(centres(boxes) - centres(test.boxes[record]), axis=1).argmin()]
 
     boxes = np.array([nearest(*each) for each in enumerate(map(esrjax.read_image, test.paths))])
-    seen = np.linalg.norm(centres(boxes) - centres(test.boxes), axis=1) < 30
+    seen = np.linalg.norm(centres(boxes) - centres(test.boxes), axis=1) < sizes(test.boxes) / 2
     turns = [
         cv2.getRotationMatrix2D(c, 45 * (-1) ** i, 1) for i, c in enumerate(centres(test.boxes))
     ]

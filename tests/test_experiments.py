@@ -7,9 +7,9 @@ from pathlib import Path
 EXPERIMENTS = Path(__file__).parents[1] / "experiments"
 
 
-def run_tiny(script, out):
+def run_tiny(script, out, *options):
     """Each part's table, as rows of cells under the header."""
-    command = [sys.executable, EXPERIMENTS / script, "--tiny", "--out", out]
+    command = [sys.executable, EXPERIMENTS / script, "--tiny", "--out", out, *options]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "nan" not in done.stdout
@@ -44,5 +44,5 @@ def test_the_experiments_of_inmf(tmp_path):
 
 
 def test_every_ablation_changes_the_result(tmp_path):
-    whole, *ablated = run_tiny("ablation.py", tmp_path)["faces"]
+    whole, *ablated = run_tiny("ablation.py", tmp_path, "--parts", "faces")["faces"]
     assert ablated and all(row[1:4] != whole[1:4] for row in ablated)

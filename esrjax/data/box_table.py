@@ -50,7 +50,8 @@ class BoxColumns(NamedTuple):
         blank = np.isnan(values := sheet.numbers(self.columns))
         for line in np.compress(blank.any(axis=1) & ~blank.all(axis=1), sheet.lines):
             raise InputError(f"line {line} has only a part of a box.")
-        return values @ self.to_box
+        with np.errstate(invalid="ignore"):  # An infinite side is refused later, by its row.
+            return values @ self.to_box
 
 
 def box_columns(sheet: Sheet) -> BoxColumns | None:

@@ -57,10 +57,8 @@ def align(
     """
     if box is not None:
         return align_crop(model, crop(model, image, box), starts)
-    if (
-        len((found := find(model, as_image(image, colour=model.reads_colour), starts=starts)).boxes)
-        != 1
-    ):
+    found = find(model, as_image(image, colour=model.reads_colour), starts=starts).without_strays()
+    if len(found.boxes) != 1:
         raise InputError(
             f"found {len(found.boxes)} {model.scheme.noun}s. Pass a box, or use esrjax.align_all."
         )

@@ -21,6 +21,8 @@ from esrjax.inference.scanning import SURE, scan, scan_box
 _NEUTRAL, _SAY = 0.02, 0.12
 _LEAST_CONFIDENCE = 1e-4
 _SAME_OBJECT = 0.2  # The mean distance between two fits, in frame sizes.
+_OPPOSITE = 0.05  # The odds that the network has taken head for tail.
+_CLEAR_SCORE, _CLEAR_FIT = 1.0, 0.5
 _PADDING = 0.05
 _lent: WeakKeyDictionary[Model, Detector] = WeakKeyDictionary()
 
@@ -33,6 +35,15 @@ class Found:
     frames: Frames
     boxes: Float[np.ndarray, "objects 4"]
     alignment: Alignment
+
+    def without_strays(self) -> "Found":
+        """Less those that were barely detected and fit poorly, if there are others.
+
+        For a caller who expects one object, and would take a false alarm for a second.
+        """
+        clear = (self.scores > _CLEAR_SCORE) | (self.alignment.confidence > _CLEAR_FIT)
+        kept = clear | ~clear.any()
+        return Found(self.scores[kept], self.frames[kept], self.boxes[kept], self.alignment[kept])
 
 
 def detector_of(model: Model) -> Detector | None:
@@ -104,14 +115,17 @@ def _opinion(confidence: np.ndarray) -> np.ndarray:
 def _settled(model: Model, image: np.ndarray, frames: Frames, detector: Detector) -> Frames:
     """The cascade's frames for the network's. An upright one is cut again about a first fit.
 
-    That fit also tells a left specimen from a right one, which the network sees too coarsely.
+    That fit also tells a left specimen from a right one, which the network sees too coarsely, and
+    can overrule it on which end is the head.
     """
     frames = frame_tools.composed(frames, np.asarray(detector.placement))
     if not model.framing.upright:
         return frames
-    ways = [frames, frame_tools.reversed_x(frames)] if model.framing.handed else [frames]
+    ways = [frames, frames * (-1, -1, 1)]
+    ways += [frame_tools.reversed_x(way) for way in ways] * model.framing.handed
     fits = align_frames(model, image, tried := np.concatenate(ways), 1)
-    way: Any = fits.confidence.reshape(len(ways), -1).argmax(axis=0)
+    odds = np.resize([1, _OPPOSITE], len(ways))[:, None]
+    way: Any = (odds * fits.confidence.reshape(len(ways), -1)).argmax(axis=0)
     best = way * len(frames) + np.arange(len(frames))
     return frame_tools.fitted(np.asarray(model.mean_shape), fits.points[best], like=tried[best])
 

@@ -9,7 +9,8 @@ from esrjax.cascade.model import Model
 from esrjax.data.crops import cut
 from esrjax.geometry.boxes import BoxLike, around, box_in, centres, moved, whole
 from esrjax.geometry.framing import Framing
-from esrjax.inference.alignment import align_all, align_batch
+from esrjax.inference.alignment import align_batch
+from esrjax.inference.finding import find
 from esrjax.recognition.features import face_features
 from esrjax.recognition.normalisation import frontal_faces
 
@@ -41,7 +42,8 @@ def find_portraits(
     The caller's word that a box or a cropped image holds a face is taken, unless `strict`.
     """
     if box is None and not cropped:
-        boxes, found = align_all(model, image)
+        faces = find(model, image).without_strays()
+        boxes, found = faces.boxes, faces.alignment
         real = found.confidence > _NO_FACE
         boxes, frames = boxes[real], around(found.points[real])
     else:

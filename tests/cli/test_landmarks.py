@@ -10,7 +10,7 @@ import esrjax
 from tests.helpers import distance, write_pts_folder
 
 TINY = "stages=5 ferns_per_stage=24 depth=4 probes=96 rank=10 block=8"
-TINY += " least_images=0 least_samples=1500"
+TINY += " least_images=0 least_samples=1500 detector=false"
 
 
 def test_train_then_evaluate(run, shapes, folder, tmp_path):

@@ -13,8 +13,6 @@ from esrjax.models.file import to_bytes
 from tests.helpers import KEY, TINY, distance, write_pts_folder
 from tests.synthetic import strewn_shapes
 
-# One worker takes all of these, so that the model is trained once.
-pytestmark = pytest.mark.xdist_group("objects")
 CONFIG = TINY.replace(
     detector=None, detector_steps=300, stages=6, least_samples=4000, probes=160, least_images=240
 )

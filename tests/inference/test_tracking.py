@@ -179,4 +179,5 @@ def test_aligned_crops_are_upright(run, faces, photo, tmp_path):
     points = esrjax.align(faces, tmp_path / "crops" / "a.face1.png").points
     eyes = [points[36:42].mean(axis=0), points[42:48].mean(axis=0)]
     assert distance(eyes, [(92, 98), (163, 98)]) < 4
-    assert esrjax.load_dataset(tmp_path / "a.json").points.shape == (1, 68, 2)
+    written = esrjax.load_dataset(tmp_path / "a.json").points[0]
+    assert distance(written, esrjax.align(faces, tilted).points) < 1

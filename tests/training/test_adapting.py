@@ -51,10 +51,10 @@ def test_an_oblong_object_gets_an_oblong_crop_and_needs_no_box():
     assert esrjax.align(model, np.full((96, 288), 90, np.uint8)).confidence < 0.1
 
 
-def test_several_objects_in_an_image_need_boxes(shapes):
+def test_several_objects_in_an_image_need_a_detector_or_boxes(shapes):
     pair = np.hstack(shapes.images[:2])
     data = esrjax.Dataset([pair, pair], [shapes.points[0], shapes.points[1] + (96, 0)])
-    with pytest.raises(esrjax.InputError, match="--boxes landmarks"):
+    with pytest.raises(esrjax.InputError, match="Use a detector, or give boxes"):
         esrjax.train(data, TINY, key=KEY)
 
 
