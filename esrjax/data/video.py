@@ -3,7 +3,9 @@
 import logging
 import os
 import re
+from collections import deque
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -19,10 +21,18 @@ _CODECS = {".mp4": "mp4v", ".mov": "mp4v", ".mkv": "mp4v", ".avi": "MJPG"}
 _MATROSKA_LENGTH = re.compile(rb"\x1a\x45\xdf\xa3.*?\x18\x53\x80\x67\x01(.{7})", re.DOTALL)
 _COUNT_THEIR_FRAMES = (".avi", ".mp4", ".m4v", ".mov", ".3gp")
 _SLACK_FRAMES = 2.5
+_AHEAD = 6
 
 
 def _opened(path: Path, *settings: int) -> cv2.VideoCapture:
     return cv2.VideoCapture(str(path.resolve()), cv2.CAP_FFMPEG, settings)
+
+
+def _next_frame(capture: cv2.VideoCapture) -> tuple[np.ndarray, float] | None:
+    """Its pixels, and its time in seconds."""
+    if not (read := capture.read())[0]:
+        return None
+    return cv2.cvtColor(read[1], cv2.COLOR_BGR2RGB), capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
 
 
 def read_video(path: Path) -> tuple[Iterator[np.ndarray], float]:
@@ -37,9 +47,13 @@ def read_video(path: Path) -> tuple[Iterator[np.ndarray], float]:
 
     def frames() -> Iterator[np.ndarray]:
         count, seconds = 0, 0.0
-        while (read := capture.read())[0]:
-            count, seconds = count + 1, capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
-            yield cv2.cvtColor(read[1], cv2.COLOR_BGR2RGB)
+        # Decoding a frame takes as long as following an object in it, so it runs ahead.
+        with ThreadPoolExecutor(1) as pool:
+            coming = deque(pool.submit(_next_frame, capture) for _ in range(_AHEAD))
+            while read := coming.popleft().result():
+                coming.append(pool.submit(_next_frame, capture))
+                count, seconds = count + 1, read[1]
+                yield read[0]
         capture.release()
         if not count:
             raise InputError(f"{path}: this is not a readable video.")

@@ -1,4 +1,5 @@
 import json
+from functools import cache, wraps
 
 import jax
 import numpy as np
@@ -6,10 +7,20 @@ import onnx
 import pytest
 
 import esrjax
+from esrjax.export import likenesses
 from esrjax.export.contract import check_against_jax
 from esrjax.export.onnx import session
 from esrjax.models.file import to_bytes
 from tests.helpers import distance
+
+
+@pytest.fixture(autouse=True, scope="module")
+def painted_once():
+    """Painting a model's object takes seconds, and gives the same picture each time."""
+    paint = cache(lambda model: likenesses._painted.__wrapped__(model, np.random.default_rng(0)))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(likenesses, "_painted", wraps(likenesses._painted)(lambda m, _: paint(m)))
+        yield
 
 
 @pytest.mark.parametrize("kind", ["model", "dense_model", "sparse_model", "paper_model"])

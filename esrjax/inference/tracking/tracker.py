@@ -17,7 +17,16 @@ from esrjax.cascade.model import Model
 from esrjax.data.crops import cut_frame
 from esrjax.data.images import ImageLike, as_image
 from esrjax.geometry.boxes import BoxLike, box_in
-from esrjax.geometry.frames import Frames, composed, fitted, frames_at, sizes
+from esrjax.geometry.frames import (
+    Frames,
+    axes,
+    centres,
+    composed,
+    fitted,
+    frames_at,
+    sizes,
+    to_image,
+)
 from esrjax.inference.finding import boxes_of, find, frame_in, is_same
 from esrjax.inference.fitting import Alignment, align_frames, at_hand
 from esrjax.inference.tracking.identity import MEMORY_FRAMES, Sighting, inherited_numbers
@@ -143,12 +152,24 @@ class Tracker:
         sightings = []
         for points, confidence, frame in zip(fits.points.astype("f4"), fits.confidence, frames):
             frame = fitted(self._mean, points, frame)
+            if confidence <= _LOST and self._has_spun_round(frame):
+                frame = frame * (-1, -1, 1)
+                points = to_image(frame, self._mean).astype("f4")
             track = Track.at(points, np.float32(confidence))  # type: ignore[arg-type]
             shown = _shows(image, frame)
             sightings.append(
                 self._stepped(image, track, frame) if shown else Sighting(self._time, frame, track)
             )
         return sightings
+
+    def _has_spun_round(self, frame: Frames) -> bool:
+        """Whether an object faced the other way here a moment ago. Then it still does."""
+        before = [last.frame for last in self._lost.values() if last.time == self._time - 1]
+        return any(
+            abs(centres(frame) - centres(last)) < sizes(last) / 2
+            and (axes(frame) / axes(last)).real < 0
+            for last in before
+        )
 
     def _adopt(self, sightings: list[Sighting], *, newcomers: bool) -> None:
         fresh: list[Sighting] = []
