@@ -1,6 +1,7 @@
 """Researchers change JAX's global settings, and the library must work under them."""
 
 from dataclasses import replace
+from functools import partial
 
 import jax
 import numpy as np
@@ -34,6 +35,13 @@ def test_tracking(model, new_shapes):
     tracker, image = esrjax.Tracker(replace(model)), new_shapes.images[0]
     tracker.update(image, new_shapes.boxes[:1])
     assert distance(tracker.update(image)[0].points, new_shapes.points[0]) < 2
+
+
+def test_detection(faces, photo, scenes):
+    assert esrjax.align(replace(faces, detector=replace(faces.detector)), photo).confidence > 0.5
+    detection, settings = esrjax.learning.detection, esrjax.learning.detection.Settings(depth=1)
+    state = jax.eval_shape(partial(detection.init, scenes, settings), key=jax.random.key(0))
+    assert jax.eval_shape(detection.update, state, scenes, settings)[1].score_loss.dtype == "f4"
 
 
 def test_arrays():

@@ -52,7 +52,7 @@ def _bent(
     knots = rng.normal(0, _BEND * framing.box_pixels, (_KNOTS, _KNOTS, 2)).astype(np.float32)
     shifts = cv2.resize(knots, size, interpolation=cv2.INTER_CUBIC)
     flags = cv2.INTER_LINEAR | cv2.WARP_RELATIVE_MAP
-    bent = cv2.remap(crop, shifts, None, flags, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+    bent = cv2.remap(crop, shifts, None, flags, borderMode=cv2.BORDER_REPLICATE)
     points = moved = framing.to_pixels(truth)
     for _ in range(4):  # The shifts say where each new pixel came from, so they must be inverted.
         x, y = np.clip(np.nan_to_num(moved).round(), 0, np.subtract(size, 1)).astype(int).T

@@ -48,6 +48,7 @@ def survey(data: Dataset, sides: np.ndarray, *, boxed: bool) -> Survey:
             np.where(flipped[:, None, None], data.points * (-1, 1), data.points)
         )
     scheme = guess_scheme(shape, data.landmark_names)
+    frames: Frames
     if shape.any():
         mirrored = frame_tools.reversed_x(frame_tools.fitted(shape * (-1, 1), data.points))
         frames = np.where(flipped[:, None, None], mirrored, frame_tools.fitted(shape, data.points))

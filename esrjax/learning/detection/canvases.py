@@ -132,7 +132,7 @@ def _sampled(scenes: Scenes, view: Views, octave: Array, places: Array) -> Array
     corners = [take(scenes.pixels, index + step) for step in (0, 1, width, width + 1)]
     if scenes.search.colour:
         corners = jax.lax.optimization_barrier(corners)
-    shifts = np.uint8([0, 8, 16] if scenes.search.colour else [0])[:, None, None]
+    shifts = np.array([0, 8, 16] if scenes.search.colour else [0], np.uint8)[:, None, None]
     a, b, c, d = (((each[None] >> shifts) & 255).astype("i4").astype("f4") for each in corners)
     above, below = a + across[None] * (b - a), c + across[None] * (d - c)
     return above + down[None] * (below - above)
