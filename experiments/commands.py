@@ -41,13 +41,13 @@ def align(setup: Setup) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         write_image(usual := Path(scratch, "portrait.jpg"), portrait())
         write_image(large := Path(scratch, "large.jpg"), cv2.resize(portrait(), (4500, 5300)))
-        # One doubling finds faces from 36 pixels, and we look from 32. In the large photo none
+        # One doubling finds faces from 36 pixels, and we look from 22. In the large photo none
         # finds them from 72, and we look from 98.
         for name, paths, doublings, rounds in (
-            (f"{len(photos):,} photos of 300-W", photos, 1, 3),
-            ("One of them", photos[:1], 1, 15),
-            ("The demo's portrait", [usual], 1, 15),
-            ("The portrait at 24 megapixels", [large], 0, 3),
+            (f"{len(photos):,} photos of 300-W", photos, 1, 1),
+            ("One of them", photos[:1], 1, 5),
+            ("The demo's portrait", [usual], 1, 5),
+            ("The portrait at 24 megapixels", [large], 0, 1),
         ):
             peer = [sys.executable, _DLIB_SCRIPT, _DLIB_MODEL, doublings, *paths]
             times, faces = _race([_ESRJAX, "align", *paths], peer, rounds)

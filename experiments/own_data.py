@@ -1,47 +1,19 @@
-"""The jobs that users bring: other objects, tilted faces, missing points, few images, video."""
+"""The jobs that users bring: tilted faces, missing points and video."""
 
 from dataclasses import replace
 
-import cv2
 import dlib
 import dlib_peer
 import jax
 import numpy as np
-from common import RESULTS, Setup, cold_command, print_table, race, run_parts
-from trials import rolled, warped
+from common import Setup, print_table, race, run_parts
+from trials import rolled
 
 import esrjax
 from esrjax.data.images import grey
 from esrjax.demonstration import portrait
 
 KEY = jax.random.key(0)
-
-
-def wings(setup: Setup) -> None:
-    everything, rng = (
-        esrjax.load_dataset(setup.data / "flywings/wings.tps"),
-        np.random.default_rng(0),
-    )
-    is_test = np.arange(len(everything)) % 4 == 0
-    esrjax.save_dataset(everything[~is_test], RESULTS / "wings.tps", force=True)
-    took, _ = cold_command(
-        "train", RESULTS / "wings.tps", "--out", RESULTS / "wings.esr", "--force"
-    )
-    error = esrjax.evaluate(
-        esrjax.load(RESULTS / "wings.esr"), everything[is_test], normaliser="pixels"
-    )
-    print(f"Fly wings: {error.mean:.2f} pixels, trained in {took:.0f} s")
-
-    size = np.array(esrjax.read_image(everything.images[0]).shape[::-1])
-    matrices = [
-        cv2.getRotationMatrix2D(size / 2, rng.uniform(-45, 45), 1)
-        + np.c_[np.zeros((2, 2)), rng.uniform(0.15, 0.85, 2) * size]
-        for _ in is_test
-    ]
-    scattered = warped(everything, matrices, growth=2)
-    model = esrjax.train(scattered[~is_test], key=KEY)
-    error = esrjax.evaluate(model, scattered[is_test], normaliser="pixels")
-    print(f"Turned, and anywhere in a frame of four times the area: {error.mean:.2f} pixels")
 
 
 def faces(setup: Setup) -> None:
@@ -85,4 +57,4 @@ def video(setup: Setup) -> None:
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, wings, faces, video)
+    run_parts(__doc__, faces, video)
