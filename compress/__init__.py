@@ -18,3 +18,4 @@ from compress.tables import SparseTable as SparseTable
 from compress.tables import Table as Table
 from compress.tables import mix as mix
 from compress.tables import take as take
+from compress.tables import weigh as weigh

@@ -20,5 +20,5 @@ def near_one(values: Numbers, axis: int | None = None) -> tuple[Any, Any]:
         exponent = jnp.frexp(jnp.abs(jax.lax.stop_gradient(values)).max(axis, keepdims=True))[1]
         return jnp.ldexp(values, -exponent), exponent
     values = np.asarray(values, np.promote_types(values.dtype, np.float32))
-    exponent = np.frexp(np.abs(values).max(axis, keepdims=True))[1]
-    return np.ldexp(values, -exponent), exponent
+    power = np.frexp(np.abs(values).max(axis, keepdims=True))[1]
+    return np.ldexp(values, -power), power

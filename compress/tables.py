@@ -34,6 +34,11 @@ def mix(
     return matrix.reshape(*weights.shape[:-1], -1)
 
 
+def weigh(inputs: Float[Array, " width"], rows: Array) -> Float[Array, " rows"]:
+    """`rows @ inputs`, likewise. Given `rows.T`, XLA would copy the rows for every product."""
+    return jnp.inner(inputs[None], rows.astype(jnp.float32), precision="highest")[0]
+
+
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
 class DenseTable:
@@ -68,7 +73,7 @@ class PcaTable:
         # With the groups on the last axis, unpacking and summing both run along memory.
         words = jax.lax.optimization_barrier(_pick(self.codes.words, rows).T)
         codes = unpack(words, self.codes.bits, self.codes.width, axis=0)
-        return mix(mix(self.codes.scale, codes.T), self.basis)
+        return mix(weigh(self.codes.scale, codes), self.basis)
 
     def dense(self) -> Float[Array, "groups rows width"]:
         return mix(self.codes.values(), self.basis)

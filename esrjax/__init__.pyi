@@ -11,10 +11,12 @@ from .data.dataset import Dataset as Dataset
 from .data.formats import load_dataset as load_dataset
 from .data.formats import save_dataset as save_dataset
 from .data.images import read_image as read_image
+from .data.merging import merge_datasets as merge_datasets
 from .demonstration import demo as demo
 from .detector.model import Detector as Detector
 from .detector.model import detect as detect
 from .export import export_model as export_model
+from .geometry.head_pose import head_pose as head_pose
 from .inference.alignment import align as align
 from .inference.alignment import align_all as align_all
 from .inference.alignment import align_batch as align_batch
@@ -31,6 +33,7 @@ from .models.file import save as save
 from .recognition.features import face_features as face_features
 from .recognition.gallery import Gallery as Gallery
 from .recognition.normalisation import aligned_crop as aligned_crop
+from .reporting.cross_validation import cross_validate as cross_validate
 from .reporting.description import info as info
 from .reporting.drawing import draw as draw
 from .reporting.evaluation import Evaluation as Evaluation

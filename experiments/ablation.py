@@ -24,6 +24,7 @@ WITHOUT: dict[str, dict[str, object] | Callable[[], variants.Variant]] = {
     "Starts pulled to the mean": {"start_pull": 0.0},
     "Starts shifted and turned": {"start_shift": 0.0, "start_rotation": 0.0},
     "A shrinking reach": {"first_reach": 0.13, "last_reach": 0.13},
+    "Covering": {"covered": 0.0},
     "Mirroring": {"mirror": False},
     "Gradient channels": {"blurs": 0},
     "Wider blurs": {"blurs": 1},

@@ -8,12 +8,11 @@ from pathlib import Path
 
 import cv2
 from common import Setup, caches_in, print_table, race, run_parts, shown_time
+from dlib_peer import PUBLISHED
 
 from esrjax.data.images import write_image
 from esrjax.demonstration import portrait
 
-# From Debian's libdlib-data. It was trained on 300-W's test set, so it serves for timings only.
-_DLIB_MODEL = Path("/usr/share/dlib/shape_predictor_68_face_landmarks.dat")
 _DLIB_SCRIPT = Path(__file__).with_name("dlib_script.py")
 _ESRJAX = shutil.which("esrjax", path=Path(sys.executable).parent)
 
@@ -35,8 +34,8 @@ def _race(ours: list[object], theirs: list[object], rounds: int) -> tuple[list[s
 
 
 def align(setup: Setup) -> None:
-    if not _DLIB_MODEL.exists():
-        sys.exit(f"{_DLIB_MODEL} is missing. Install Debian's libdlib-data.")
+    if not PUBLISHED.exists():
+        sys.exit(f"{PUBLISHED} is missing. Install Debian's libdlib-data.")
     photos, rows = setup.faces("train").paths[:1000], []
     with tempfile.TemporaryDirectory() as scratch:
         write_image(usual := Path(scratch, "portrait.jpg"), portrait())
@@ -49,7 +48,7 @@ def align(setup: Setup) -> None:
             ("The demo's portrait", [usual], 1, 5),
             ("The portrait at 24 megapixels", [large], 0, 1),
         ):
-            peer = [sys.executable, _DLIB_SCRIPT, _DLIB_MODEL, doublings, *paths]
+            peer = [sys.executable, _DLIB_SCRIPT, PUBLISHED, doublings, *paths]
             times, faces = _race([_ESRJAX, "align", *paths], peer, rounds)
             rows.append([name, *times, "{} and {}".format(*faces)])
     print_table(["", "`esrjax align`", "dlib", "Speed", "Faces found"], rows)

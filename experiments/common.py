@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 import tiny_data
@@ -21,7 +21,6 @@ from esrjax._base.threads import cores
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-T = TypeVar("T")
 RESULTS = Path(__file__).parent / "results"
 _TINY = {
     "stages": 2,
@@ -32,6 +31,8 @@ _TINY = {
     "least_samples": 0,
     "shrinkage": 10.0,
     "detector": False,
+    "folds": 0,
+    "rarity": 0.0,
 }
 
 
@@ -43,7 +44,7 @@ class Setup:
     out: Path
     tiny: bool
 
-    def either(self, full: T, tiny: T) -> T:
+    def either[T](self, full: T, tiny: T) -> T:
         return tiny if self.tiny else full
 
     def faces(self, part: str) -> esrjax.Dataset:

@@ -19,6 +19,9 @@ from esrjax._base.threads import cores
 from esrjax.geometry.schemes import IBUG_68
 from esrjax.geometry.symmetry import mirrored
 
+# From Debian's libdlib-data. It was trained on 300-W's test set, so it serves for timings only.
+PUBLISHED = Path("/usr/share/dlib/shape_predictor_68_face_landmarks.dat")
+
 
 def rectangle(box: np.ndarray) -> dlib.rectangle:
     return dlib.rectangle(*np.round(box).astype(int).tolist())

@@ -39,9 +39,9 @@ def outcomes(photo: Boxed, found: np.ndarray) -> np.ndarray:
     results = np.zeros(len(found), int)
     for index, box in enumerate(frames.squares(frames.of_boxes(found))):
         shared = overlaps(truth, box)
-        if (shared * free).max() >= _HIT:
+        if (shared * free).max(initial=0) >= _HIT:
             results[index], free[(shared * free).argmax()] = 1, False
-        elif (shared * photo.ignored).max() < _PASSED_OVER:
+        elif (shared * photo.ignored).max(initial=0) < _PASSED_OVER:
             results[index] = -1
     return results
 

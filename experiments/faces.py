@@ -14,6 +14,7 @@ import esrjax
 from esrjax.data.images import grey
 from esrjax.demonstration import portrait
 from esrjax.geometry.boxes import centres, sizes
+from esrjax.inference.finding import find
 
 _DLIBS_SMALLEST = 72  # In pixels. Each doubling of the image halves it.
 
@@ -25,17 +26,31 @@ def _hog(detector: object, image: np.ndarray, doublings: int = 1) -> np.ndarray:
 
 def recall(setup: Setup) -> None:
     photos, model = face_boxes.load(setup.data / "detection/test"), esrjax.pretrained()
-    images = [esrjax.read_image(photo.path) for photo in photos]
+    images, other = [esrjax.read_image(photo.path) for photo in photos], esrjax.pretrained("open")
     finders = {
         "dlib, with the image doubled": partial(_hog, dlib.get_frontal_face_detector()),
         "`detect_faces`": esrjax.detect_faces,
         "`align_all` and `esrjax align`": lambda image: esrjax.align_all(model, image)[0],
+        "The same, with `open`": lambda image: esrjax.align_all(other, image)[0],
     }
     rows = []
     for name, finder in finders.items():
         found, alarms = face_boxes.rates(photos, list(map(finder, images)))
         rows.append([name, f"{found:.1%}", f"{alarms:.3f}"])
     print_table(["", "Recall", "False alarms a photo"], rows)
+    for name in ("research", "open"):
+        found = recall_at(esrjax.pretrained(name), photos, 0.1)
+        print(f"`{name}` at 0.1 false alarms a photo: {found:.1%}")
+
+
+def recall_at(model: esrjax.Model, photos: list[face_boxes.Boxed], allowed: float) -> float:
+    """With the threshold lowered until there are so many false alarms to a photo."""
+    lenient = replace(model, detector=model.detector.stricter(-1.0))
+    found = [find(lenient, esrjax.read_image(photo.path)) for photo in photos]
+    outcomes = np.concatenate([face_boxes.outcomes(p, own.boxes) for p, own in zip(photos, found)])
+    outcomes = outcomes[np.argsort(-np.concatenate([own.scores for own in found]))]
+    hits = (outcomes > 0) & (np.cumsum(outcomes < 0) <= allowed * len(photos))
+    return hits.sum() / sum((~photo.ignored).sum() for photo in photos)
 
 
 def speed(setup: Setup) -> None:

@@ -44,7 +44,7 @@ def followed(model: esrjax.Model, video: Path) -> str:
 
     def follow() -> None:
         tracker = esrjax.Tracker(model)
-        seen[:] = [tracker.update(frame) for frame in read_video(video)[0]]
+        seen[:] = [tracker.update(frame) for frame, _ in read_video(video)[0]]
 
     follow()
     took = seconds(follow)

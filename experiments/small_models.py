@@ -13,7 +13,7 @@ from sklearn.metrics import roc_auc_score
 
 import compress
 import esrjax
-from esrjax.export.onnx import session, to_onnx
+from esrjax.export.onnx import graphs, session
 from esrjax.geometry.boxes import around, moved
 from esrjax.inference.locating import with_boxes
 from esrjax.models.file import to_bytes
@@ -87,7 +87,7 @@ def confidence(model: esrjax.Model, test: esrjax.Dataset) -> list[str]:
 
 def bundled(setup: Setup) -> None:
     test = setup.faces("test")
-    model, detected = esrjax.pretrained(), with_boxes(test, "detector")
+    model, detected = esrjax.pretrained(), with_boxes(test, "detector", "research")
     cases = {
         "given boxes": test,
         f"the detector's boxes ({len(detected)} of {len(test)} found)": detected,
@@ -96,8 +96,8 @@ def bundled(setup: Setup) -> None:
     print_table(["", "Size", "Error"], [row(name, model, case) for name, case in cases.items()])
     print("Confidence: AUC {}, Spearman {}".format(*confidence(model, test)))
 
-    content = to_onnx(model)
-    runner, peer_path = session(content), str(dlib_peer.trained(setup.faces("train"))[0])
+    content = graphs(model)[0]
+    runner, peer_path = session(content), str(dlib_peer.PUBLISHED)
     images = [esrjax.read_image(path) for path in test.images]
     crops = [esrjax.crop(model, image, box).pixels for image, box in zip(images, test.boxes)]
     gaps = [runner.run(None, {"crop": c})[0] - esrjax.predict(model, c).points for c in crops]

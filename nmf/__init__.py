@@ -16,6 +16,8 @@ from nmf.matching import Matcher as Matcher
 from nmf.matching import matcher as matcher
 from nmf.measures import kl_divergence as kl_divergence
 from nmf.measures import sparseness as sparseness
+from nmf.samples import Masked as Masked
+from nmf.samples import Sparse as Sparse
 
 if TYPE_CHECKING:
     from nmf.estimators import NMF as NMF

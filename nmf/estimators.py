@@ -1,10 +1,12 @@
 """scikit-learn estimators over the pure functions."""
 
+from operator import itemgetter
 from typing import Any, Self
 
 import jax
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 from sklearn.base import (
     BaseEstimator,
     ClassifierMixin,
@@ -19,6 +21,7 @@ from nmf import inmf, plain
 from nmf.classes import Classes, add_samples, remove_class
 from nmf.matching import DEFAULT_RIDGE, Matcher, Rule, matcher
 from nmf.measures import check_samples
+from nmf.samples import Masked, Sparse
 
 _ROWS_IN_CACHE = 256
 _FLOATS = [np.float64, np.float32]
@@ -29,10 +32,16 @@ def _seed(random_state: Any) -> int:
     return int(check_random_state(random_state).randint(2**31))
 
 
+def _for_jax(samples: Any, known: Any) -> Masked | Sparse:
+    return Sparse.of(samples) if sparse.issparse(samples) else Masked(samples.astype("f4"), known)
+
+
 class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """NMF under the Kullback-Leibler divergence, computed in float32.
 
     Fitting stops when ten updates change the divergence by less than the share `tol`.
+    `X` may be one of SciPy's sparse matrices, which is never made dense. Where values are missing,
+    give a `mask` that is true for those that are known, or one of NumPy's masked arrays.
 
     >>> NMF(n_components=2).fit_transform([[1, 2, 0], [0, 1, 3], [1, 3, 3]]).shape
     (3, 2)
@@ -54,15 +63,15 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.positive_only = True
+        tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
-    def fit(self, X: ArrayLike, y: None = None) -> Self:
-        samples = validate_data(self, X, dtype=_FLOATS)
-        check_samples(samples)
+    def fit(self, X: ArrayLike, y: None = None, mask: ArrayLike | None = None) -> Self:
+        samples, known = self._checked(X, mask, reset=True)
         rank = samples.shape[1] if self.n_components is None else self.n_components
         state = plain.fit(
-            (samples / (samples.max() or 1)).astype(np.float32),
+            _for_jax(samples / (samples.max() or 1), known),
             rank,
             key=jax.random.key(_seed(self.random_state)),
             iterations=self.max_iter,
@@ -73,17 +82,43 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self.n_iter_ = int(state.iteration)
         return self
 
-    def transform(self, X: ArrayLike) -> np.ndarray:
+    def fit_transform(
+        self, X: ArrayLike, y: None = None, mask: ArrayLike | None = None
+    ) -> np.ndarray:
+        return self.fit(X, mask=mask).transform(X, mask)
+
+    def transform(self, X: ArrayLike, mask: ArrayLike | None = None) -> np.ndarray:
         check_is_fitted(self)
-        samples = validate_data(self, X, dtype=_FLOATS, reset=False)
-        check_samples(samples)
-        # Chunks of one size compile once, and give a sample the same codes in any company.
+        samples, known = self._checked(X, mask, reset=False)
+        count, bases = samples.shape[0], jax.device_put(self.components_.astype(np.float32))
+        if sparse.issparse(samples):
+            scale = samples.max(axis=1).toarray().reshape(-1, 1)
+            rows = samples.multiply(1 / np.where(scale > 0, scale, 1))
+            return scale * np.asarray(plain.encode(Sparse.of(rows), bases))
         scale = samples.max(axis=1, keepdims=True)
-        rows = np.zeros((len(samples) + -len(samples) % _ROWS_IN_CACHE, samples.shape[1]), "f4")
-        np.divide(samples, scale, out=rows[: len(samples)], where=scale > 0)
-        bases = jax.device_put(self.components_.astype(np.float32))
-        chunks = np.split(rows, len(rows) // _ROWS_IN_CACHE)
-        return scale * np.concatenate([plain.encode(c, bases) for c in chunks])[: len(samples)]
+        rows = _for_jax(samples / np.where(scale > 0, scale, 1), known)
+        # Chunks of one size compile once, and give a sample the same codes in any company.
+        chunks = np.arange(count + -count % _ROWS_IN_CACHE).reshape(-1, _ROWS_IN_CACHE) % count
+        codes = [plain.encode(jax.tree.map(itemgetter(own), rows), bases) for own in chunks]
+        return scale * np.concatenate(codes)[:count]
+
+    def _checked(self, X: Any, mask: Any, *, reset: bool) -> tuple[Any, np.ndarray | None]:
+        """The samples, with zero for what is missing, and which of their values are known."""
+        if np.ma.isMaskedArray(X):
+            X, mask = X.data, ~np.ma.getmaskarray(X) & (True if mask is None else mask)
+        samples = validate_data(
+            self, X, accept_sparse="csr", dtype=_FLOATS, reset=reset, ensure_all_finite=mask is None
+        )
+        if mask is not None:
+            if sparse.issparse(samples):
+                raise ValueError(
+                    "a mask goes with dense samples. A sparse matrix's zeros are known."
+                )
+            if (mask := np.asarray(mask, bool)).shape != samples.shape:
+                raise ValueError(f"the mask has the shape {mask.shape}, but X {samples.shape}")
+            samples = np.where(mask, samples, 0)
+        check_samples(np.r_[0, samples.data][None] if sparse.issparse(samples) else samples)
+        return samples, mask
 
     def inverse_transform(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)

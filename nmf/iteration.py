@@ -1,16 +1,13 @@
 """Repeating an update until it stops helping."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-State = TypeVar("State")
 
-
-def iterate(
+def iterate[State](
     update: Callable[[State], State],
     loss: Callable[[State], Array],
     state: State,

@@ -9,14 +9,11 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Int, PRNGKeyArray
 
 from nmf.iteration import iterate
-from nmf.measures import TINY, check_samples, kl_divergence
-
-Samples = Float[Array, "samples features"]
-Bases = Float[Array, "rank features"]
-Codes = Float[Array, "samples rank"]
+from nmf.measures import TINY, check_samples
+from nmf.samples import Bases, Codes, Samples, Sparse, in_form, scaled
 
 DEFAULT_TOLERANCE = 0.06
 _CHECK_EVERY = 10
@@ -57,20 +54,22 @@ def init(
     """Random factors whose product has the samples' mean.
 
     Args:
-        samples: Nonnegative rows. Updates work best if the largest value is near 1.
+        samples: Nonnegative rows: an array, `Masked` or `Sparse`. Updates work best if the
+            largest value is near 1.
         rank: The number of bases.
-        count: How many of the rows are real. The rest are padding, and their codes stay zero.
+        count: How many of an array's rows are real. The rest are padding, whose codes stay zero.
         key: Decides the factors.
 
     >>> init(jnp.ones((4, 3)), 2, key=jax.random.key(0)).bases.shape
     (2, 3)
     """
-    check_samples(samples)
+    check_samples(in_form(samples).values)
     size, features = samples.shape
     real = (jnp.arange(size) < (size if count is None else count))[:, None]
-    data = jnp.asarray(samples, jnp.float32) * real
+    data = scaled(samples, 1 if count is None else real)
+    mean = in_form(data).values.sum() / real.sum(dtype=jnp.float32) / features
     noise = jax.random.uniform(key, (size + features, rank), jnp.float32, 0.01, 2)
-    codes, bases = noise[:size] * real * data.mean(where=real) / rank, noise[size:].T
+    codes, bases = noise[:size] * real * mean / rank, noise[size:].T
     return State(data, codes, bases, codes, bases, jnp.int32(0))
 
 
@@ -81,7 +80,7 @@ def _ahead(now: Array, before: Array, iteration: Array, momentum: float = _MOST_
 
 
 def _better_codes(samples: Samples, codes: Codes, bases: Bases) -> Codes:
-    gains = (samples / (codes @ bases + TINY)) @ bases.T / (bases.sum(axis=1)[None] + TINY)
+    gains = in_form(samples).code_gains(codes, bases)
     return jnp.maximum(codes * gains, _FLOOR * codes.mean(axis=1, keepdims=True))
 
 
@@ -102,7 +101,7 @@ def update(state: State, settings: Settings | None = None) -> State:
     samples, when = state.data, (state.iteration, (settings or Settings()).momentum)
     codes = _better_codes(samples, _ahead(state.codes, state.last_codes, *when), state.bases)
     bases = _ahead(state.bases, state.last_bases, *when)
-    gains = codes.T @ (samples / (codes @ bases + TINY)) / (codes.sum(axis=0)[:, None] + TINY)
+    gains = in_form(samples).base_gains(codes, bases)
     bases = jnp.maximum(bases * gains, _FLOOR * bases.mean(axis=1, keepdims=True))
     return State(samples, codes, bases, state.codes, state.bases, state.iteration + 1)
 
@@ -124,7 +123,7 @@ def fit(
     >>> bool(jnp.allclose(state.codes @ state.bases, samples, atol=1e-3))
     True
     """
-    check_samples(samples)
+    check_samples(in_form(samples).values)
     if min(rank, iterations) < 1:
         raise ValueError("rank and iterations must each be at least 1")
     return _fit(samples, rank, iterations, tolerance, key)
@@ -132,12 +131,12 @@ def fit(
 
 @partial(jax.jit, static_argnums=(1, 2))
 def _fit(samples: Samples, rank: int, limit: int, tolerance: Array | None, key: Array) -> State:
-    samples = samples.astype(jnp.float32)
-    scale = jnp.where(samples.max() > 0, samples.max(), 1)
-    samples = samples / scale
+    largest = in_form(samples).values.max().astype(jnp.float32)
+    scale = jnp.where(largest > 0, largest, 1)
+    samples = scaled(samples, 1 / scale)
     state = iterate(
         update,
-        lambda state: kl_divergence(samples, state.codes @ state.bases),
+        lambda state: in_form(samples).divergence(state.codes, state.bases),
         init(samples, rank, key=key),
         limit=limit,
         tolerance=tolerance,
@@ -145,7 +144,10 @@ def _fit(samples: Samples, rank: int, limit: int, tolerance: Array | None, key: 
         least=_WARM_UP,
     )
     return replace(
-        state, data=scale * samples, codes=scale * state.codes, last_codes=scale * state.last_codes
+        state,
+        data=scaled(samples, scale),
+        codes=scale * state.codes,
+        last_codes=scale * state.last_codes,
     )
 
 
@@ -153,13 +155,14 @@ def _fit(samples: Samples, rank: int, limit: int, tolerance: Array | None, key: 
 @jax.default_matmul_precision("highest")
 def encode(samples: Samples, bases: Bases, *, iterations: int = 40) -> Codes:
     """The codes that best explain each sample by fixed bases."""
-    samples, bases = samples.astype(jnp.float32), bases.astype(jnp.float32)
-    scale = samples.max(axis=1, keepdims=True)
-    samples = samples / jnp.where(scale > 0, scale, 1)
+    bases, scale = bases.astype(jnp.float32), jnp.float32(1)
+    if not isinstance(samples, Sparse):  # Whose rows' scales are the caller's to even out.
+        scale = in_form(samples).values.max(axis=1, keepdims=True).astype(jnp.float32)
+        samples = scaled(samples, 1 / jnp.where(scale > 0, scale, 1))
 
     def step(iteration: Array, pair: tuple[Codes, Codes]) -> tuple[Codes, Codes]:
         return _better_codes(samples, _ahead(*pair, iteration), bases), pair[0]
 
-    flat = jnp.ones((len(samples), 1), jnp.float32) / (bases.sum(axis=1)[None] + _FLOOR)
+    flat = jnp.ones((samples.shape[0], 1), jnp.float32) / (bases.sum(axis=1)[None] + _FLOOR)
     flat = _better_codes(samples, flat, bases)
     return scale * jax.lax.fori_loop(0, iterations, step, (flat, flat))[0]

@@ -24,6 +24,8 @@ TINY = Config(
     least_images=0,
     least_samples=1500,
     detector=False,
+    folds=0,
+    rarity=0.0,
 )
 SETTINGS = [part for name, value in asdict(TINY).items() for part in ("--set", f"{name}={value}")]
 PAPER = Config.preset(
@@ -34,6 +36,7 @@ PAPER = Config.preset(
     probes=14,
     starts_per_image=5,
     shrinkage=20.0,
+    folds=0,
     detector=False,
 )
 

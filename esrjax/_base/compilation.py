@@ -43,7 +43,7 @@ def compile_for(purpose: Purpose, function: Callable[..., Any], **jit_options: A
 
     JAX takes compiler options on an outermost `jit` only, so the pure functions go without.
     """
-    options = options_for(purpose) if on_cpu() else None
+    options = options_for(purpose, jax.default_backend())
     return jax.jit(function, compiler_options=options, **jit_options)
 
 

@@ -4,10 +4,6 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
-
-Job = TypeVar("Job")
-Result = TypeVar("Result")
 
 
 def cores() -> int:
@@ -16,7 +12,9 @@ def cores() -> int:
     return min(allowed or 1, 16)
 
 
-def ordered_map(function: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Result]:
+def ordered_map[Job, Result](
+    function: Callable[[Job], Result], jobs: Iterable[Job]
+) -> Iterator[Result]:
     """`map` on threads. It runs only a little ahead, so an error or Ctrl-C ends it promptly."""
     threads = cores() + 1  # One can prepare a job while the others wait for a file or the device.
     pending: deque[Future[Result]] = deque()

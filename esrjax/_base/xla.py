@@ -18,15 +18,18 @@ _FOR_ONE_CROP = {
     "xla_cpu_prefer_vector_width": 512,
     "xla_cpu_enable_fast_min_max": True,
 }
-# XLA's older emitters compile in two thirds of the time, and large loops run no slower for it.
-_FOR_ALL_SAMPLES = {"xla_cpu_use_fusion_emitters": False}
+# Timing rival kernels takes a GPU's compiler longer than the stages run, and makes runs differ.
+_FOR_GPU = {
+    "xla_gpu_autotune_level": 0,
+    "xla_gpu_enable_triton_gemm": False,
+    "xla_gpu_exclude_nondeterministic_ops": True,
+}
 
-Purpose = Literal["crops", "crops, once", "samples", "samples, once"]
+Purpose = Literal["crops", "samples", "samples, once"]
 _OPTIONS: dict[Purpose, dict[str, Any]] = {
     "crops": _FOR_ONE_CROP,
-    "crops, once": _FOR_ONE_CROP | _FOR_ALL_SAMPLES,
-    "samples": _FOR_ALL_SAMPLES,
-    "samples, once": _FOR_ALL_SAMPLES | {"xla_backend_optimization_level": 1},
+    "samples": {},
+    "samples, once": {"xla_backend_optimization_level": 1},
 }
 
 
@@ -39,9 +42,9 @@ def _are_known(options: dict[str, Any]) -> bool:
 
 
 @cache
-def options_for(purpose: Purpose) -> dict[str, Any]:
-    """A CPU's compiler options for a kind of program."""
-    if _are_known(options := _OPTIONS[purpose]):
+def options_for(purpose: Purpose, backend: str = "cpu") -> dict[str, Any]:
+    """The compiler's options for a kind of program."""
+    if _are_known(options := {"cpu": _OPTIONS[purpose], "gpu": _FOR_GPU}.get(backend, {})):
         return options
     return {name: value for name, value in options.items() if _are_known({name: value})}
 

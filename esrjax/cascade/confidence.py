@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float
 
-from compress import DenseTable, mix
+from compress import DenseTable, weigh
 from esrjax.cascade.ferns import Ferns
 from esrjax.cascade.stage import Response, observe
 from esrjax.features.probes import FeatureMap, Probes
@@ -16,11 +16,6 @@ from esrjax.geometry.similarity import Shape
 def step_sizes(responses: Response) -> Float[Array, " stages"]:
     """On a log scale. A fit that is still moving has not settled."""
     return jnp.log(jnp.sum(responses.step**2, axis=1) + 1e-9)
-
-
-def head_inputs(responses: Response) -> tuple[Float[Array, " inputs"], Int[Array, " ferns"]]:
-    """The last stage's features followed by every step's size, and the last stage's leaves."""
-    return jnp.concatenate([responses.features[-1], step_sizes(responses)]), responses.leaves[-1]
 
 
 @jax.tree_util.register_dataclass
@@ -41,14 +36,21 @@ class ConfidenceHead:
     usual_steps: Float[Array, " stages"]
     ceilings: Float[Array, " stages"]
 
-    def scores(
+    def features(
         self, image: FeatureMap, shape: Shape, mean_shape: Shape, responses: Response
-    ) -> Float[Array, " 2"]:
-        """Of the `shape` that the stages with these stacked `responses` have reached."""
+    ) -> Float[Array, " features"]:
+        """What the last stage saw, or would see of the `shape` that fewer stages have reached."""
         if len(responses.step) == len(self.usual_steps):
-            return self._weighed(*head_inputs(responses))
-        features, _ = observe(self.probes, image, shape, mean_shape)
+            return responses.features[-1]
+        return observe(self.probes, image, shape, mean_shape)[0]
+
+    def scores(
+        self, features: Float[Array, " features"], responses: Response
+    ) -> Float[Array, " 2"]:
+        """Of a fit with these `features`, and these stacked `responses` of its stages."""
         taken = step_sizes(responses)[: len(self.usual_steps)]
+        if len(responses.step) == len(self.usual_steps):
+            return self._weighed(jnp.concatenate([features, taken]), responses.leaves[-1])
         last = len(taken) - 1
         # The steps that were not taken would have shrunk as they usually do.
         to_come = taken[last] + self.usual_steps[last + 1 :] - self.usual_steps[last]
@@ -57,4 +59,4 @@ class ConfidenceHead:
         return jnp.stack([present, -jnp.logaddexp(-close, -self.ceilings[last])])
 
     def _weighed(self, inputs: Array, leaves: Array) -> Float[Array, " 2"]:
-        return mix(inputs, self.weights.T) + self.leaves.sum_rows(leaves) + self.bias
+        return weigh(inputs, self.weights) + self.leaves.sum_rows(leaves) + self.bias

@@ -11,6 +11,7 @@ from esrjax._base.errors import InputError
 from esrjax.cascade.confidence import ConfidenceHead
 from esrjax.cascade.origin import Origin
 from esrjax.cascade.stage import Stage
+from esrjax.cascade.uncertainty import UncertaintyHead
 from esrjax.detector.model import Detector
 from esrjax.features.channels import Channels
 from esrjax.geometry.framing import Framing
@@ -34,6 +35,7 @@ class Model:
         detector: What finds the object in a photo, or None.
         scheme: The landmarks' names and mirror images, and a face's eyes.
         origin: The history and the terms of use.
+        uncertainty: What tells each landmark's expected error. A model of format 1 has none.
 
     >>> esrjax.pretrained()
     Model(
@@ -54,6 +56,7 @@ class Model:
     detector: Detector | None = None
     scheme: Scheme = jax.tree.static(default=Scheme())
     origin: Origin = jax.tree.static(default=Origin())
+    uncertainty: UncertaintyHead | None = None
 
     @property
     def landmarks(self) -> int:

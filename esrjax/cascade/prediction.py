@@ -1,7 +1,8 @@
 """Running the cascade on one crop."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +13,7 @@ from esrjax._base.arrays import namespace
 from esrjax._base.errors import InputError
 from esrjax.cascade.model import Model
 from esrjax.cascade.stage import Response, Stage
+from esrjax.cascade.uncertainty import late_motions
 from esrjax.features.probes import FeatureMap
 from esrjax.geometry.similarity import Shape
 
@@ -26,11 +28,13 @@ class Prediction:
         confidence: From 0 to 1.
         spread: Each landmark's root mean square distance from its place over several starts.
             `None` for one start.
+        uncertainty: Each landmark's expected error, in crop pixels. `None` for a model of format 1.
     """
 
     points: Float[Array, "landmarks 2"]
     confidence: Float[Array, ""]
     spread: Float[Array, " landmarks"] | None
+    uncertainty: Float[Array, " landmarks"] | None = None
 
 
 def run_stages(
@@ -40,10 +44,19 @@ def run_stages(
     return jax.lax.scan(lambda shape, stage: stage(image, shape, mean_shape), start, stages)
 
 
-def fit_from(model: Model, image: FeatureMap, start: Shape) -> tuple[Shape, Float[Array, " 2"]]:
-    """The final shape in box units, and its confidence's two logistic scores."""
+class Fit(NamedTuple):
+    """Where one start ends, in box units. The two logistic `scores` make its confidence."""
+
+    shape: Shape
+    scores: Float[Array, " 2"]
+    uncertainty: Float[Array, " landmarks"] | None
+
+
+def fit_from(model: Model, image: FeatureMap, start: Shape) -> Fit:
     shape, responses = run_stages(model.stages, image, start, model.mean_shape)
-    return shape, model.confidence.scores(image, shape, model.mean_shape, responses)
+    features = model.confidence.features(image, shape, model.mean_shape, responses)
+    head, scores = model.uncertainty, model.confidence.scores(features, responses)
+    return Fit(shape, scores, head(features, late_motions(responses.step)) if head else None)
 
 
 def start_count(model: Model, count: int | None) -> int:
@@ -90,16 +103,17 @@ def predict(
 def _predict(model: Model, pixels: Array, starts: int, initial: Array | None) -> Prediction:
     image = FeatureMap.of(pixels, model.framing, model.channels)
 
-    def fit(start: Shape) -> tuple[Shape, Array]:
-        shape, scores = fit_from(model, image, start)
+    def fit(start: Shape) -> Prediction:
+        shape, scores, errors = fit_from(model, image, start)
         present, close = jax.nn.sigmoid(scores)
-        return model.framing.to_pixels(shape), present * close
+        errors = None if errors is None else errors * model.framing.box_pixels
+        return Prediction(model.framing.to_pixels(shape), present * close, None, errors)
 
     if initial is not None:
-        return Prediction(*fit(model.framing.to_units(initial)), None)
+        return fit(model.framing.to_units(initial))
     if starts == 1:
-        return Prediction(*fit(model.mean_shape), None)
-    fits, confidences = jax.vmap(fit)(model.starts[:starts])
-    points = median(fits)
-    spread = jnp.sqrt(jnp.sum((fits - points[None]) ** 2, axis=2).mean(axis=0))
-    return Prediction(points, confidences.mean(), spread)
+        return fit(model.mean_shape)
+    fits = jax.vmap(fit)(model.starts[:starts])
+    points = median(fits.points)
+    spread = jnp.sqrt(jnp.sum((fits.points - points[None]) ** 2, axis=2).mean(axis=0))
+    return replace(jax.tree.map(lambda each: each.mean(axis=0), fits), points=points, spread=spread)

@@ -29,10 +29,25 @@ Cropped = Annotated[
     bool, typer.Option("--cropped", help="Each image is one face, cropped already.")
 ]
 GalleryPath = Annotated[Path, typer.Argument(help="A gallery file.")]
-ModelArgument = Annotated[
-    Path | None, typer.Argument(help="A model file. Default: the bundled one.")
+_MODEL = "A model file, or a bundled model: `research` (the default) or `open`."
+ModelArgument = Annotated[Path | None, typer.Argument(help=_MODEL)]
+ModelOption = Annotated[Path | None, typer.Option(help=_MODEL)]
+Preset = Literal["paper", "fast", "default", "accurate"]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="NAME=VALUE", help="Change a setting of esrjax.Config."),
 ]
-ModelOption = Annotated[Path | None, typer.Option(help="A model file. Default: the bundled one.")]
+Landmarks = Annotated[
+    str | None, typer.Option(help="Learn only these, by name or by number from 0: 36-47,nose.")
+]
+Scale = Annotated[
+    float | None, typer.Option(help="A pixel's size in real units. Default: each record's SCALE.")
+]
+Lengths = Annotated[
+    list[str] | None,
+    typer.Option("--length", metavar="A,B", help="Measure between two landmarks. May be repeated."),
+]
+Pose = Annotated[bool, typer.Option("--pose", help="Give a face's yaw, pitch and roll.")]
 OneBox = Annotated[str | None, typer.Option(metavar="L,T,R,B", help="One box, for every image.")]
 Photos = Annotated[list[Path], typer.Argument(help="Images, or folders of them.")]
 DataPath = Annotated[
@@ -83,23 +98,40 @@ def emit(record: dict[str, Any], *, only_output: bool = False) -> None:
 def print_landmarks(
     label: dict[str, Any],
     box: Any,
-    points: Any,
-    confidence: float,
+    found: Any,
+    measures: dict[str, float],
     *,
     json: bool,
     only_output: bool,
 ) -> None:
-    sides, pairs = box.astype(float).round(2).tolist(), points.round(2).tolist()
+    """`found` is an `Alignment` or a `Tracked`."""
+    sides, pairs = box.astype(float).round(2).tolist(), found.points.round(2).tolist()
     if json:
-        record = {"box": sides, "points": pairs, "confidence": round(float(confidence), 4)}
-        emit(label | record, only_output=only_output)
+        record = {"box": sides, "points": pairs, "confidence": round(float(found.confidence), 4)}
+        errors = None if found.uncertainty is None else found.uncertainty.round(2).tolist()
+        emit(label | record | {"uncertainty": errors} | measures, only_output=only_output)
     else:
         fields = (
             ",".join(map(str, sides)),
             " ".join(f"{x},{y}" for x, y in pairs),
-            f"{confidence:.4f}",
+            f"{found.confidence:.4f}",
+            *(f"{shown(name)}={value}" for name, value in measures.items()),
         )
         show(*map(shown, label.values()), *fields, sep="\t", only_output=only_output)
+
+
+def changed_settings(texts: list[str] | None, **options: Any) -> dict[str, Any]:
+    """Those of the `options` that were given, and each `--set NAME=VALUE`."""
+    changes = {name: value for name, value in options.items() if value is not None}
+    for text in texts or ():
+        name, equals, value = (part.strip() for part in text.partition("="))
+        if not equals:
+            raise InputError(f"--set takes NAME=VALUE, not {text!r}.")
+        try:
+            changes[name] = json.loads(value.lower().replace("none", "null"))
+        except json.JSONDecodeError:
+            changes[name] = value
+    return changes
 
 
 def shown(text: object) -> str:
@@ -142,11 +174,11 @@ def start_jax() -> None:
 
 def open_model(path: Path | None, starts: int | None = None) -> "Model":
     from esrjax.cascade.prediction import start_count
-    from esrjax.models.bundled import PATH
+    from esrjax.models.bundled import path_of
     from esrjax.models.file import load
 
     start_jax()
-    model = load(path := path or PATH)
+    model = load(path := path_of(path))
     with blaming(path):
         start_count(model, starts)
     return model
@@ -156,7 +188,7 @@ def name_borrowed_terms(model: "Model") -> None:
     from esrjax.inference.finding import detector_of
 
     if not model.detector and (lent := detector_of(model)):
-        say(f"This model has no detector, so the bundled one finds the faces. {lent.terms}")
+        say(f"This model has no detector, so the `open` one finds the faces. {lent.terms}")
 
 
 def open_data(

@@ -53,7 +53,7 @@ def compress(
     """Make a trained model smaller."""
     import jax
 
-    from esrjax.models.bundled import PATH
+    from esrjax.models.bundled import path_of
 
     limit = None if max_size is None else _bytes(max_size)
     loaded = open_model(model)
@@ -71,7 +71,7 @@ def compress(
         else None
     )
     inputs = dataset_files(dataset) if data and dataset else []
-    check_output(out, force=force, inputs=[model or PATH, *inputs])
+    check_output(out, force=force, inputs=[path_of(model), *inputs])
     small, report = esrjax.compress(
         loaded,
         method,

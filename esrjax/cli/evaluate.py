@@ -1,25 +1,33 @@
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 import esrjax
+from esrjax._base.errors import listed
 from esrjax._base.files import check_output
 from esrjax.cli.common import (
     Boxes,
     Category,
     Curves,
-    DataPath,
     Force,
     Json,
+    Landmarks,
+    Preset,
+    Scale,
+    Seed,
+    Settings,
     Split,
     Starts,
     YUp,
+    changed_settings,
     dataset_files,
     emit,
     open_data,
     open_model,
     show,
+    shown,
+    start_jax,
 )
 
 if TYPE_CHECKING:
@@ -27,8 +35,18 @@ if TYPE_CHECKING:
 
 
 def evaluate(
-    model: Annotated[Path, typer.Argument(help="A model file.")],
-    data: DataPath,
+    paths: Annotated[
+        list[Path],
+        typer.Argument(metavar="[MODEL] DATA...", help="A model, unless --folds; and annotations."),
+    ],
+    folds: Annotated[
+        int | None, typer.Option(min=2, help="Cross-validate: train without each of so many parts.")
+    ] = None,
+    preset: Annotated[Preset | None, typer.Option(help="For --folds.")] = None,
+    settings: Settings = None,
+    landmarks: Landmarks = None,
+    seed: Seed = 0,
+    scale: Scale = None,
     normaliser: Annotated[
         Literal["inter-pupil", "inter-ocular", "box", "pixels"] | None,
         typer.Option(help="What errors are a percentage of. Faces: inter-pupil. Others: box."),
@@ -47,27 +65,48 @@ def evaluate(
     json: Json = False,
     force: Force = False,
 ) -> None:
-    """Measure a model's error on annotated images."""
+    """Measure a model's error on annotated images, or with --folds that of training on them."""
+    import jax
+
     from esrjax.data.images import check_image_suffix, write_image
     from esrjax.reporting import plots as reports
 
-    loaded = open_model(model, starts)
-    dataset = open_data(
-        data, loaded, usual_split="val", category=category, split=split, y_up=y_up, curves=curves
-    )
+    has_model = not folds or paths[0].suffix.lower() == ".esr"
+    if len(paths) <= has_model:
+        raise esrjax.InputError("give MODEL DATA, or DATA --folds 5 to cross-validate.")
+    if not folds and (preset or settings or landmarks):
+        raise esrjax.InputError("--preset, --set and --landmarks go with --folds.")
+    start_jax()
+    loaded = open_model(paths[0], starts) if has_model else None
+    reading = {"category": category, "split": split, "y_up": y_up, "curves": curves}
+    usual = "train" if folds else "val"
+    sets = (open_data(path, loaded, usual_split=usual, **reading) for path in paths[has_model:])
+    dataset = esrjax.merge_datasets(*sets)
     for path, check_suffix in ((plot, reports.check_plot_suffix), (worst, check_image_suffix)):
         if path:
             check_suffix(path)
-            check_output(path, force=force, inputs=[model, *dataset_files(dataset)])
+            check_output(path, force=force, inputs=[*paths, *dataset_files(dataset)])
     if plot and worst and plot.resolve() == worst.resolve():
         raise esrjax.InputError(f"--plot and --worst both name {plot}.")
-    scored = esrjax.evaluate(
-        loaded, dataset, normaliser=normaliser, limit=limit, starts=starts, boxes=boxes
-    )
+    how: dict[str, Any] = {"normaliser": normaliser, "limit": limit, "starts": starts}
+    how |= {"boxes": boxes, "scale": scale}
+    if loaded and not folds:
+        scored = esrjax.evaluate(loaded, dataset, **how)
+    else:
+        config = esrjax.Config.preset(preset or "default")
+        config = esrjax.Config.recorded(loaded.origin.config) if loaded and not preset else config
+        config = config.replace(**changed_settings(settings))
+        how |= {
+            "folds": folds,
+            "landmarks": landmarks or (loaded and loaded.scheme.numbers) or None,
+        }
+        scored = esrjax.cross_validate(dataset, config, key=jax.random.key(seed), **how)
     if json:
-        emit(scored.summary())
+        emit(scored.summary() | ({"suspects": scored.suspects()} if folds else {}))
     else:
         _print(scored)
+    if folds and not json:
+        _print_suspects(scored, dataset)
     if plot:
         reports.write_error_plot(plot, scored)
     if worst:
@@ -83,6 +122,8 @@ def _print(scored: "Evaluation") -> None:
         show("Invented      {invented}: precision {precision:.1%}".format(**found))
     show(f"Mean error    {scored.mean:.2f}{unit}")
     show(f"Median error  {scored.median:.2f}{unit}")
+    if real := scored.summary().get("mean_in_units"):
+        show(f"In real units {real:.4g} on average")
     show(f"Failure rate  {scored.failure_rate:.1%} above {scored.limit:g}")
     show(f"AUC           {scored.auc:.3f} up to {scored.limit:g}")
     if scored.boxes_from_truth:
@@ -93,3 +134,14 @@ def _print(scored: "Evaluation") -> None:
     errors = scored.by_landmark
     for first in range(0, len(errors), 10):
         show(f"{first:5}", *(f"{error:6.2f}" for error in errors[first : first + 10]))
+
+
+def _print_suspects(scored: "Evaluation", dataset: "esrjax.Dataset") -> None:
+    if suspects := scored.suspects():
+        show("Labels to check, the furthest from their predictions first")
+    for each in suspects:
+        where = f"{each['record']}: landmark {listed(map(str, each['landmarks']))}"
+        show(f"{each['error']:8.2f}  {each['times_usual']:3.0f}× the usual  {shown(where)}")
+    found = set(scored.data.names)
+    if scored.missed:
+        show(shown(f"Not found: {listed((n for n in dataset.names if n not in found), most=20)}"))

@@ -1,4 +1,3 @@
-import json
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,16 +11,21 @@ import esrjax
 from esrjax._base.errors import InputError
 from esrjax._base.files import check_output, shown_size
 from esrjax.cli import common
-from esrjax.cli.common import DataPath, Force, Seed, dataset_files, say, start_jax
+from esrjax.cli.common import Force, Seed, dataset_files, say, start_jax
 
 if TYPE_CHECKING:
     from esrjax.training.progress import Progress
 
 
 def train(
-    data: DataPath,
+    data: Annotated[
+        list[Path],
+        typer.Argument(
+            help="Projects or annotation files. A later one's labels replace an earlier's."
+        ),
+    ],
     out: Annotated[Path, typer.Option(help="The model file to write.")],
-    preset: Literal["paper", "fast", "default", "accurate"] = "default",
+    preset: common.Preset = "default",
     seed: Seed = 0,
     leaves: Annotated[
         Literal["dense", "pca", "sparse"] | None, typer.Option(help="How to store the leaves.")
@@ -48,10 +52,11 @@ def train(
         Path | None, typer.Option("--from", help="Fine-tune this model, instead of starting anew.")
     ] = None,
     terms: Annotated[str, typer.Option(help="Terms of use, kept in the model.")] = "",
-    settings: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="NAME=VALUE", help="Change a setting of esrjax.Config."),
-    ] = None,
+    landmarks: common.Landmarks = None,
+    face_detector: Annotated[
+        Literal["open", "research"], typer.Option(help="The bundled detector for a face model.")
+    ] = "open",
+    settings: common.Settings = None,
     cluster: Annotated[
         bool, typer.Option("--cluster", help="Join the cluster that JAX detects, such as Slurm's.")
     ] = False,
@@ -75,18 +80,19 @@ def train(
 
     options: dict[str, Any] = {"leaves": leaves, "mirror": mirror, "validation": validation}
     options |= {"turn": turn, "detector": detector}
-    changes: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
-    changes |= dict(map(_setting, settings or []))
+    changes = common.changed_settings(settings, **options)
     config = esrjax.Config.preset(preset).replace(**changes).checked()
-    if base and (preset != "default" or changes.keys() - {"stages", "validation"}):
-        raise InputError("--from keeps the model's settings, but for stages and validation.")
+    if base and (preset != "default" or landmarks or changes.keys() - {"stages", "validation"}):
+        raise InputError(
+            "--from keeps the model's landmarks and settings, but for stages and validation."
+        )
     if cluster or coordinator or processes or process_id is not None:
         _join(coordinator, processes, process_id)
-    start = esrjax.load(base) if base else None
-    dataset = common.open_data(
-        data, start, usual_split="train", category=category, split=split, y_up=y_up, curves=curves
-    )
-    check_output(out, force=force, inputs=dataset_files(dataset))
+    start = common.open_model(base) if base else None
+    reading = {"category": category, "split": split, "y_up": y_up, "curves": curves}
+    sets = [common.open_data(path, start, usual_split="train", **reading) for path in data]
+    dataset = esrjax.merge_datasets(*sets)
+    check_output(out, force=force, inputs=[file for each in sets for file in dataset_files(each)])
     with _progress() as (on_stage, on_round):
         shared: dict[str, Any] = {
             "key": jax.random.key(seed),
@@ -98,6 +104,7 @@ def train(
             model = esrjax.fine_tune(start, dataset, **changes, **shared)
             save_trained(model, out)
         else:
+            shared |= {"landmarks": landmarks, "face_detector": face_detector}
             model = esrjax.train(dataset, config, on_round=on_round, out=out, **shared)
     if model.origin.failure:
         raise InputError(f"training failed. {out} is fit only for `esrjax evaluate --worst`.")
@@ -120,16 +127,6 @@ def _join(coordinator: str | None, processes: int | None, process_id: int | None
         ) from None
 
 
-def _setting(text: str) -> tuple[str, Any]:
-    name, equals, value = (part.strip() for part in text.partition("="))
-    if not equals:
-        raise InputError(f"--set takes NAME=VALUE, not {text!r}.")
-    try:
-        return name, json.loads(value.lower().replace("none", "null"))
-    except json.JSONDecodeError:
-        return name, value
-
-
 @contextmanager
 def _progress() -> Iterator[tuple[Callable[["Progress"], None], Callable[[int, int], None]]]:
     """A bar on a terminal, and everywhere a line for each stage and each round of a detector."""
@@ -147,7 +144,8 @@ def _progress() -> Iterator[tuple[Callable[["Progress"], None], Callable[[int, i
             line = f"{unit} {done} of {total}{detail}"
             if len(finished) > 1 and done < total:  # The first one compiles.
                 pace = (finished[-1] - finished[0]) / (len(finished) - 1)
-                line += f", {pace * (total - done):.0f} s left"
+                left = pace * (total - done)
+                line += f", {left:.0f} s left" if left < 120 else f", {left / 60:.0f} min left"
             say(line)
 
         yield lambda p: tell("Stage", p.stage, p.stages, p), partial(tell, "Detector: round")

@@ -14,7 +14,8 @@ from esrjax.data.images import grey
 from esrjax.geometry.boxes import Box
 from esrjax.geometry.framing import UNTURNED, Framing
 
-_HALVE_FROM = 1.9  # For a slighter reduction, interpolation alone averages enough.
+HALVE_FROM = 1.9  # For a slighter reduction, interpolation alone averages enough.
+SKIP_FROM = 4 * HALVE_FROM  # From here on, four of the image's pixels stand for all under one.
 
 
 @dataclass(frozen=True)
@@ -63,8 +64,14 @@ def cut_frame(image: np.ndarray, frame: Sequence[Sequence[float]], framing: Fram
     rows = _covered(y, abs(c) * wide + abs(d) * high + 2 * step, image.shape[0])
     columns = _covered(x, abs(a) * wide + abs(b) * high + 2 * step, image.shape[1])
     x, y = x - a * wide - b * high, y - c * wide - d * high
-    to_region = (step * a, step * b, x - columns.start), (step * c, step * d, y - rows.start)
-    pixels = resample(grey(image[rows, columns]), to_region, framing.width, framing.height)
+    region, skip = image[rows, columns], 1 if step < SKIP_FROM else int(step / HALVE_FROM)
+    if skip > 1:
+        sides = [-(-side // skip) for side in region.shape[1::-1]]
+        flags = cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP
+        region = cv2.warpAffine(region, skip * np.eye(2, 3), sides, flags=flags)
+    apart, left, top = step / skip, (x - columns.start) / skip, (y - rows.start) / skip
+    to_region = (apart * a, apart * b, left), (apart * c, apart * d, top)
+    pixels = resample(grey(region), to_region, framing.width, framing.height)
     return Crop(pixels, (x, y), step, axes)
 
 
@@ -80,7 +87,7 @@ def resample(image: np.ndarray, to_image: Any, width: int, height: int) -> np.nd
     Where they are far enough apart to alias, they come from the image halved as often as needed.
     """
     (a, b, x), (c, d, y) = to_image
-    while abs(a * d - b * c) >= _HALVE_FROM**2 and min(image.shape[:2]) > 1:
+    while abs(a * d - b * c) >= HALVE_FROM**2 and min(image.shape[:2]) > 1:
         image = halved(image)
         a, b, x, c, d, y = a / 2, b / 2, (x - 0.5) / 2, c / 2, d / 2, (y - 0.5) / 2
     return warped(image, np.array([a, b, x, c, d, y]).reshape(2, 3), width, height)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 from jaxtyping import Float
@@ -17,7 +17,6 @@ from esrjax.data.images import ImageLike, as_image
 from esrjax.geometry.boxes import BoxLike, as_box
 from esrjax.geometry.symmetry import is_mirror
 
-T = TypeVar("T")
 MAX_LANDMARKS = 2000
 
 
@@ -35,6 +34,7 @@ class Dataset:
         mirror: The landmark that each becomes in a mirror, if that is known.
         backgrounds: Images that are marked as holding no object.
         files: The annotation files that this was read from.
+        format: Their format's name.
 
     >>> esrjax.Dataset([portrait()], [[(222, 192), (305, 188)]], landmark_names=["left", "right"])
     Dataset(1 records of 2 landmarks)
@@ -49,6 +49,7 @@ class Dataset:
     mirror: tuple[int, ...]
     backgrounds: tuple[np.ndarray | Path, ...]
     files: tuple[Path, ...]
+    format: str
 
     def __init__(
         self,
@@ -61,6 +62,7 @@ class Dataset:
         mirror: Sequence[int] = (),
         backgrounds: Sequence[ImageLike] = (),
         files: Sequence[Path] = (),
+        format: str = "",
     ) -> None:
         sources = _sources(images)
         if not sources:
@@ -93,6 +95,7 @@ class Dataset:
             mirror=tuple(map(int, mirror)),
             backgrounds=_sources(backgrounds),
             files=tuple(files),
+            format=format,
         )
 
     def __len__(self) -> int:
@@ -140,7 +143,7 @@ class Dataset:
         known.flags.writeable = False
         return known
 
-    def map_images(self, function: Callable[[int, np.ndarray], T]) -> list[T]:
+    def map_images[T](self, function: Callable[[int, np.ndarray], T]) -> list[T]:
         """`function(record, pixels)` for every record, on all cores, decoding each photo once."""
 
         def visit(indices: list[int]) -> Iterator[tuple[int, T]]:

@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -17,7 +18,8 @@ from esrjax._base.files import drafting
 
 logger = logging.getLogger(__name__)
 
-_CODECS = {".mp4": "mp4v", ".mov": "mp4v", ".mkv": "mp4v", ".avi": "MJPG"}
+# Browsers play the first two. OpenCV comes with no encoder of H.264.
+_CODECS = {".webm": "VP80", ".mp4": "vp09", ".mov": "mp4v", ".mkv": "mp4v", ".avi": "MJPG"}
 _MATROSKA_LENGTH = re.compile(rb"\x1a\x45\xdf\xa3.*?\x18\x53\x80\x67\x01(.{7})", re.DOTALL)
 _COUNT_THEIR_FRAMES = (".avi", ".mp4", ".m4v", ".mov", ".3gp")
 _SLACK_FRAMES = 2.5
@@ -35,17 +37,41 @@ def _next_frame(capture: cv2.VideoCapture) -> tuple[np.ndarray, float] | None:
     return cv2.cvtColor(read[1], cv2.COLOR_BGR2RGB), capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
 
 
-def read_video(path: Path) -> tuple[Iterator[np.ndarray], float]:
-    """A file's RGB frames, and how many there are to a second."""
+Frames = Iterator[tuple[np.ndarray, float]]
+
+
+def read_camera(number: int) -> tuple[Frames, float]:
+    """As `read_video`. Nothing is read ahead, as that would only delay the results."""
+    if not (capture := cv2.VideoCapture(number)).isOpened():
+        raise InputError(
+            f"camera {number} cannot be opened. Cameras count from 0. Check that it is plugged in, "
+            "that no other program has it, and that this one is allowed to."
+        )
+
+    def frames() -> Frames:
+        began = time.monotonic()
+        try:
+            while read := _next_frame(capture):
+                yield read[0], time.monotonic() - began
+        finally:
+            capture.release()
+        logger.warning("Camera %d has stopped.", number)
+
+    return frames(), _rate_of(capture)
+
+
+def _rate_of(capture: cv2.VideoCapture) -> float:
+    return max(capture.get(cv2.CAP_PROP_FPS), 0) or 25.0
+
+
+def read_video(path: Path) -> tuple[Frames, float]:
+    """A file's RGB frames with their times in seconds, and how many there are to a second."""
     if not path.is_file():
         raise InputError(f"{path}: there is no such video file.")
     capture = _opened(path)
-    declared, rate = (
-        capture.get(cv2.CAP_PROP_FRAME_COUNT),
-        max(capture.get(cv2.CAP_PROP_FPS), 0) or 25.0,
-    )
+    declared, rate = capture.get(cv2.CAP_PROP_FRAME_COUNT), _rate_of(capture)
 
-    def frames() -> Iterator[np.ndarray]:
+    def frames() -> Frames:
         count, seconds = 0, 0.0
         # Decoding a frame takes as long as following an object in it, so it runs ahead.
         with ThreadPoolExecutor(1) as pool:
@@ -53,7 +79,7 @@ def read_video(path: Path) -> tuple[Iterator[np.ndarray], float]:
             while read := coming.popleft().result():
                 coming.append(pool.submit(_next_frame, capture))
                 count, seconds = count + 1, read[1]
-                yield read[0]
+                yield read
         capture.release()
         if not count:
             raise InputError(f"{path}: this is not a readable video.")

@@ -9,13 +9,13 @@ from esrjax.geometry.frames import Frames
 
 FAINTEST = -1.5  # The least score of a guess that is worth merging.
 
-_VOTES = 4
+VOTES = 4
 # In the object's own width and height.
-_SAME_PLACE = 0.25
-_COVERED = 0.55
-_SAME_SIZE = 1.4
-_COVERED_SIZE = 2.5
-_SAME_WAY = 0.7  # A cosine.
+SAME_PLACE = 0.25
+COVERED = 0.55
+SAME_SIZE = 1.4
+COVERED_SIZE = 2.5
+SAME_WAY = 0.7  # A cosine.
 
 
 def merged(
@@ -34,16 +34,16 @@ def merged(
         offsets, ratios = (centres - centres[0]) / axes[0], axes / axes[0]
         apart = np.hypot(offsets.real / search.width, offsets.imag / search.height)
         growth = np.maximum(abs(ratios), 1 / abs(ratios))
-        agree = (apart < _SAME_PLACE) & (growth < _SAME_SIZE)
-        agree &= ratios.real > _SAME_WAY * abs(ratios)
+        agree = (apart < SAME_PLACE) & (growth < SAME_SIZE)
+        agree &= ratios.real > SAME_WAY * abs(ratios)
         weights = (1 + np.exp(-scores[agree])) ** -3
         weights /= weights.sum()
         size = np.exp(weights @ np.log(abs(axes[agree])))
         axis = size * np.exp(1j * np.angle(weights @ axes[agree]))
-        votes = scores[agree][:_VOTES]
-        score = (votes.sum() + (_VOTES - len(votes)) * min(FAINTEST, votes[-1])) / _VOTES
+        votes = scores[agree][:VOTES]
+        score = (votes.sum() + (VOTES - len(votes)) * min(FAINTEST, votes[-1])) / VOTES
         found.append((score, weights @ centres[agree], axis))
-        rest = (apart > _COVERED * np.maximum(abs(ratios), 1)) | (growth > _COVERED_SIZE)
+        rest = (apart > COVERED * np.maximum(abs(ratios), 1)) | (growth > COVERED_SIZE)
         scores, centres, axes = scores[rest], centres[rest], axes[rest]
     found = sorted((each for each in found if each[0] > least), key=lambda each: -each[0])
     best, centres, axes = np.array(found, complex).reshape(-1, 3).T

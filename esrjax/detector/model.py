@@ -13,10 +13,10 @@ from esrjax._base.errors import InputError
 from esrjax.detector.network import OUTPUTS, STRIDE, Network, cell_centres, guess
 from esrjax.features.cells import as_planes
 
-_LEAST_SIZE = 24.0  # In pixels. A reduced photo is not searched for smaller objects than this.
-_LEAST_SHARE = 1 / 50  # Nor an enlarged one for those under this share of its size.
-_LARGE_SHARE = 1 / 4
-_DOUBT = 0.5
+LEAST_SIZE = 24.0  # In pixels. A reduced photo is not searched for smaller objects than this.
+LEAST_SHARE = 1 / 50  # Nor an enlarged one for those under this share of its size.
+LARGE_SHARE = 1 / 4
+DOUBT = 0.5
 
 
 @dataclass(frozen=True)
@@ -49,8 +49,8 @@ class Search:
         """
         size = math.sqrt(height * width)
         zoom = size / self.photo
-        least = max(self.smallest * min(zoom, 1), min(self.smallest, _LEAST_SIZE))
-        least = max(least, min(size * _LEAST_SHARE, self.smallest * zoom))
+        least = max(self.smallest * min(zoom, 1), min(self.smallest, LEAST_SIZE))
+        least = max(least, min(size * LEAST_SHARE, self.smallest * zoom))
         return least, min(self.largest * max(zoom, 1), 1.25 * max(height, width))
 
     def doubt(self, shares: np.ndarray) -> np.ndarray:
@@ -58,8 +58,8 @@ class Search:
 
         The smaller they are, the more places there are for a false alarm.
         """
-        usual = min(self.smallest / self.photo, _LARGE_SHARE)
-        return _DOUBT * np.log(np.maximum(usual / shares, 1))
+        usual = min(self.smallest / self.photo, LARGE_SHARE)
+        return DOUBT * np.log(np.maximum(usual / shares, 1))
 
 
 @jax.tree_util.register_dataclass
@@ -125,7 +125,8 @@ def detect(detector: Detector, pixels: UInt8[Array, "height width *rgb"]) -> Det
             f"{pixels.dtype} of {pixels.shape}. Use jax.vmap for a batch."
         )
     planes = jnp.moveaxis(jnp.atleast_3d(pixels), -1, 0)
-    guesses = guess(detector.network, as_planes(planes, colour=detector.search.colour)[None])
+    with jax.default_matmul_precision("highest"):
+        guesses = guess(detector.network, as_planes(planes, colour=detector.search.colour)[None])
     score, offset, log_size, direction, lie = (part[0] for part in guesses)
     x, y = jnp.moveaxis(cell_centres(*score.shape) + STRIDE * offset, -1, 0)
     size = detector.search.span * jnp.exp(jnp.clip(log_size, -1, 1))

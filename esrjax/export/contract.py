@@ -1,7 +1,8 @@
 """What every export takes and gives, says of itself, and must agree with."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from dataclasses import asdict
+from typing import Any, NoReturn
 
 import jax
 import numpy as np
@@ -9,8 +10,12 @@ from jaxtyping import Array
 
 from esrjax.cascade.model import Model
 from esrjax.cascade.prediction import predict
+from esrjax.data.specimen import portrait
 from esrjax.data.textures import textures
+from esrjax.detector.model import Detector, detect
 from esrjax.export.likenesses import likenesses
+from esrjax.inference.finding import detector_of
+from esrjax.inference.pyramid import TILE
 
 _CHECKED_CROPS = 9
 _MOST_PIXELS_APART = 0.05
@@ -34,9 +39,30 @@ def crop_spec(model: Model) -> jax.ShapeDtypeStruct:
     return jax.ShapeDtypeStruct((model.framing.height, model.framing.width), np.uint8)
 
 
-def points_and_confidence(model: Model, crop: Array) -> tuple[Array, Array]:
-    result = predict(model, crop)
-    return result.points, result.confidence
+def tile_spec(detector: Detector) -> jax.ShapeDtypeStruct:
+    return jax.ShapeDtypeStruct((TILE, TILE, *[3] * detector.search.colour), np.uint8)
+
+
+def results(model: Model, crop: Array) -> tuple[Array, ...]:
+    """The points, the confidence and, if the model has that, the uncertainty."""
+    found = predict(model, crop)
+    return tuple(jax.tree.leaves((found.points, found.confidence, found.uncertainty)))
+
+
+def detections(detector: Detector, tile: Array) -> tuple[Array, ...]:
+    found = detect(detector, tile)
+    return found.scores, found.frames
+
+
+def own_detector(model: Model) -> Detector | None:
+    """The one that `align_all` would use, if any."""
+    return detector_of(model) if model.scheme.is_face else model.detector
+
+
+def terms_of(model: Model) -> str:
+    """Those of each part."""
+    detector = own_detector(model)
+    return " ".join(filter(None, (model.origin.terms, detector.terms if detector else "")))
 
 
 def metadata(model: Model) -> dict[str, Any]:
@@ -57,6 +83,16 @@ def metadata(model: Model) -> dict[str, Any]:
     }
 
 
+def detector_metadata(model: Model) -> dict[str, Any]:
+    detector = model.detector
+    assert detector is not None
+    return {
+        "search": asdict(detector.search),
+        "placement": np.asarray(detector.placement, float).tolist(),
+        "terms": detector.terms or model.origin.terms,
+    }
+
+
 def check_against_jax(model: Model, run: Callable[[np.ndarray], Sequence[Any]]) -> None:
     """Raise unless `run` gives JAX's results, both on the model's object and on textures.
 
@@ -67,12 +103,26 @@ def check_against_jax(model: Model, run: Callable[[np.ndarray], Sequence[Any]]) 
     for crops in kinds:
         gaps = []
         for crop in crops:
-            (points, confidence), expected = run(crop), predict(model, crop)
+            (points, confidence, *errors), expected = run(crop), predict(model, crop)
             distance = np.linalg.norm(points - np.asarray(expected.points), axis=1).mean()
+            if errors and expected.uncertainty is not None:
+                distance += abs(errors[0] - np.asarray(expected.uncertainty)).mean()
             gaps.append((distance, abs(confidence - float(expected.confidence))))
         pixels, confidence = np.median(gaps, axis=0)
         if not (pixels <= _MOST_PIXELS_APART and confidence <= _MOST_CONFIDENCE_APART):
-            raise RuntimeError(
-                f"the export differs from JAX by {pixels:.3f} pixels and {confidence:.3f} in "
-                "confidence, so it was not written. This is a fault in esrjax or in the converter."
-            )
+            refuse(f"by {pixels:.3f} pixels and {confidence:.3f} in confidence")
+
+
+def check_detector(detector: Detector, run: Callable[[np.ndarray], Sequence[Any]]) -> None:
+    tile = portrait()[: 2 * TILE : 2, : 2 * TILE : 2]
+    tile = np.ascontiguousarray(tile if detector.search.colour else tile[..., 1])
+    for found, expected in zip(run(tile), detections(detector, tile)):  # type: ignore[arg-type]
+        if not np.median(abs(np.asarray(found) - np.asarray(expected))) < _MOST_CONFIDENCE_APART:
+            refuse("in its detector's guesses")
+
+
+def refuse(how: str) -> NoReturn:
+    raise RuntimeError(
+        f"the export differs from JAX {how}, so it was not written. This is a fault in esrjax or "
+        "in the converter."
+    )

@@ -26,10 +26,8 @@ def likenesses(model: Model, count: int, rng: np.random.Generator) -> np.ndarray
 
 
 def _conviction(model: Model, pixels: Array) -> Array:
-    _, scores = fit_from(
-        model, FeatureMap.of(pixels, model.framing, model.channels), model.mean_shape
-    )
-    return jnp.minimum(scores, _CONVINCED).sum()
+    image = FeatureMap.of(pixels, model.framing, model.channels)
+    return jnp.minimum(fit_from(model, image, model.mean_shape).scores, _CONVINCED).sum()
 
 
 def _painted(model: Model, rng: np.random.Generator) -> np.ndarray:
@@ -44,7 +42,7 @@ def _painted(model: Model, rng: np.random.Generator) -> np.ndarray:
             canvas.copy(), start, end, rng.uniform(0, 255), 1 + int(reach / 2), cv2.LINE_AA
         )
         if (score := float(conviction(model, tried))) > best:
-            canvas, best = tried, score
+            canvas[:], best = tried, score
         if best >= 2 * _CONVINCED:
             break
     return canvas

@@ -1,6 +1,9 @@
-"""ONNX, for ONNX Runtime on phones and the web."""
+"""ONNX, for ONNX Runtime."""
 
 import json
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import jax
 import jax2onnx
@@ -11,40 +14,63 @@ from jaxtyping import Array
 from onnx_ir.passes import common as passes
 
 from esrjax.cascade.model import Model
-from esrjax.export.contract import check_against_jax, crop_spec, metadata, points_and_confidence
+from esrjax.export import contract
 
 _OPSET = 21
-_INPUTS, _OUTPUTS = ["crop"], ["points", "confidence"]
 
 
-def to_onnx(model: Model) -> bytes:
-    """A checked graph of standard operators, whose leaves are as compressed as the model's."""
-    on_host = jax.device_get(model)
+def graphs(model: Model) -> list[bytes]:
+    """Checked graphs of the cascade, as compressed as the model is, and of any detector."""
+    on_host, outputs = jax.device_get(model), ["points", "confidence"]
+    names = ["crop", *outputs, *["uncertainty"] * bool(model.uncertainty)]
+    cascade = _graph(
+        partial(contract.results, on_host),
+        contract.crop_spec(model),
+        names,
+        contract.metadata(model),
+    )
+    contract.check_against_jax(model, _runner(cascade, "crop"))
+    if not (detector := on_host.detector):
+        return [cascade]
+    finder = _graph(
+        partial(contract.detections, detector),
+        contract.tile_spec(detector),
+        ["tile", "scores", "frames"],
+        contract.detector_metadata(model),
+    )
+    contract.check_detector(detector, _runner(finder, "tile"))
+    return [cascade, finder]
 
-    def unrolled(crop: Array) -> tuple[Array, Array]:
+
+def _graph(
+    function: Callable[..., Any], spec: Any, names: list[str], metadata: dict[str, Any]
+) -> bytes:
+    """Of standard operators. The first of the `names` is the input's."""
+
+    def unrolled(pixels: Array) -> Any:
         # This turns `scan` into straight code. ONNX's Loop would copy each stage's table out.
         with jax.disable_jit(), jax.numpy_rank_promotion("allow"):
-            return points_and_confidence(on_host, crop)
+            return function(pixels)
 
     graph = jax2onnx.to_onnx(
         unrolled,
-        [crop_spec(model)],
+        [spec],
         model_name="esrjax",
         opset=_OPSET,
-        input_names=_INPUTS,
-        output_names=_OUTPUTS,
+        input_names=names[:1],
+        output_names=names[1:],
         return_mode="ir",
     )
-    proto = _compact(graph)
-    described = {
-        name: v if isinstance(v, str) else json.dumps(v) for name, v in metadata(model).items()
-    }
+    proto = _compact(graph, names)
+    described = {name: v if isinstance(v, str) else json.dumps(v) for name, v in metadata.items()}
     onnx.helper.set_model_props(proto, described)
     onnx.checker.check_model(proto)
-    content = proto.SerializeToString()
+    return proto.SerializeToString()
+
+
+def _runner(content: bytes, name: str) -> Callable[..., Any]:
     runner = session(content)
-    check_against_jax(model, lambda crop: runner.run(None, {"crop": crop}))
-    return content
+    return lambda pixels: runner.run(None, {name: pixels})
 
 
 def session(content: bytes) -> onnxruntime.InferenceSession:
@@ -54,7 +80,7 @@ def session(content: bytes) -> onnxruntime.InferenceSession:
     return onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
 
 
-def _compact(graph: onnx_ir.Model) -> onnx.ModelProto:
+def _compact(graph: onnx_ir.Model, kept: list[str]) -> onnx.ModelProto:
     """Drop repeats, long names and inferred shapes, which would outweigh a small model's arrays."""
     for step in (
         passes.IdentityEliminationPass(),
@@ -65,7 +91,7 @@ def _compact(graph: onnx_ir.Model) -> onnx.ModelProto:
     ):
         step(graph)
     proto = onnx_ir.to_proto(graph)
-    names = {name: name for name in ("", *_INPUTS, *_OUTPUTS)}
+    names = {name: name for name in ("", *kept)}
 
     def short(name: str) -> str:
         return names.setdefault(name, f"v{len(names):x}")

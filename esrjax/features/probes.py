@@ -50,7 +50,8 @@ class Probes:
         size = np.array([[columns], [rows]], np.float32)
         per_unit = size * framing.box_pixels / np.array([[framing.width], [framing.height]], "f4")
 
-        anchors = take(shape, self.landmark).T
+        # Apart from the gather, the arithmetic can be vectorised.
+        anchors = jax.lax.optimization_barrier(take(shape, self.landmark).T)
         offsets = turn(self.offset.T.astype(jnp.float32), pose).T
         position = (anchors + offsets) * per_unit + size / 2
         x, y = jnp.floor(jnp.minimum(jnp.maximum(position, 0), size - 1))

@@ -15,7 +15,7 @@ from esrjax.geometry import boxes
 Frames = Float[Any, "*frames 2 3"]
 Numbers = Complex[Any, "*frames"]
 
-_LEAST_SPREAD = 1e-3  # In box units squared.
+LEAST_SPREAD = 1e-3  # In box units squared.
 _REVERSED_X = np.array([-1, 1, 1])
 
 
@@ -87,8 +87,8 @@ def fitted(shape: np.ndarray, onto: np.ndarray, like: Frames | None = None) -> F
     here, there = np.vecdot(shares, ours), np.vecdot(shares, theirs)
     ours = ours - here[..., None]
     spread = np.vecdot(shares, abs(ours) ** 2)
-    axis = np.vecdot(shares * ours, theirs) / np.maximum(spread, _LEAST_SPREAD)
-    telling = (spread > _LEAST_SPREAD) & (abs(axis) > _LEAST_SPREAD)
+    axis = np.vecdot(shares * ours, theirs) / np.maximum(spread, LEAST_SPREAD)
+    telling = (spread > LEAST_SPREAD) & (abs(axis) > LEAST_SPREAD)
     axis = np.where(telling, axis, np.nan if like is None else axes(like))
     frames = frames_at(there - axis * here, axis)
     frames[..., 0] *= hand

@@ -1,12 +1,11 @@
 """How a box becomes a crop of fixed size."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeVar
+from typing import Literal
 
 import numpy as np
 from jaxtyping import Array
 
-Points = TypeVar("Points", Array, np.ndarray)
 BoxSource = Literal["given", "detector", "image"]
 UNTURNED = (1.0, 0.0), (0.0, 1.0)
 
@@ -32,11 +31,11 @@ class Framing:
     def centre(self) -> np.ndarray:
         return np.array([(self.width - 1) / 2, (self.height - 1) / 2], np.float32)
 
-    def to_pixels(self, shapes: Points) -> Points:
+    def to_pixels[Points: (Array, np.ndarray)](self, shapes: Points) -> Points:
         return shapes * self.box_pixels + self._centre_for(shapes)
 
-    def to_units(self, points: Points) -> Points:
+    def to_units[Points: (Array, np.ndarray)](self, points: Points) -> Points:
         return (points - self._centre_for(points)) / self.box_pixels
 
-    def _centre_for(self, points: Points) -> np.ndarray:
+    def _centre_for(self, points: Array | np.ndarray) -> np.ndarray:
         return self.centre.reshape([1] * (points.ndim - 1) + [2])

@@ -13,7 +13,7 @@ Normaliser = Literal["inter-pupil", "inter-ocular", "box", "pixels"]
 
 
 def usual_normaliser(scheme: Scheme) -> Normaliser:
-    return "inter-pupil" if scheme.is_face else "box"
+    return "inter-pupil" if scheme.eyes else "box"
 
 
 def pupils(shapes: AnyArray, scheme: Scheme) -> list[AnyArray]:
@@ -35,8 +35,8 @@ def landmark_errors(
         return distances
     if normaliser == "box":
         return 100 * distances / sizes(boxes)[:, None]
-    if not scheme.is_face:
-        raise InputError(f"{normaliser} error needs 68-point faces. Use box or pixels.")
+    if not scheme.eyes or (normaliser == "inter-ocular" and len(scheme.outer_corners) < 2):
+        raise InputError(f"{normaliser} error needs the eyes of a face. Use box or pixels.")
     if normaliser == "inter-pupil":
         left, right = pupils(truth, scheme)
     else:

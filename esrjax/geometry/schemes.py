@@ -1,7 +1,8 @@
 """What a model's landmarks are: their names, their mirror images, and a face's parts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -15,26 +16,47 @@ class Scheme:
     Attributes:
         names: Each landmark's name, or none at all.
         mirror: The landmark that each becomes in a mirror, or none if the object has no symmetry.
-        eyes: For a face, the landmarks of each eye, left in the image first. An eye's first
-            landmark is its left corner, and the one half way round its right.
+        is_face: Whether they are iBUG's 68 points of a face, or some of those.
+        numbers: If they were chosen from a larger set, the number of each in that set.
     """
 
     names: tuple[str, ...] = ()
     mirror: tuple[int, ...] = ()
-    eyes: tuple[tuple[int, ...], ...] = ()
-
-    @property
-    def is_face(self) -> bool:
-        return bool(self.eyes)
+    is_face: bool = False
+    numbers: tuple[int, ...] = ()
 
     @property
     def noun(self) -> str:
         return "face" if self.is_face else "object"
 
+    def places_of(self, numbers: Iterable[int]) -> tuple[int, ...]:
+        """Where those of a face's 68 landmarks are that this scheme has."""
+        own = self.numbers or range(68 * self.is_face)
+        return tuple(own.index(number) for number in numbers if number in own)
+
     @property
-    def outer_corners(self) -> tuple[int, int]:
-        left, right = self.eyes
-        return left[0], right[len(right) // 2]
+    def eyes(self) -> tuple[tuple[int, ...], ...]:
+        """The landmarks of each eye, left in the image first, or nothing unless both have some."""
+        eyes = self.places_of(range(36, 42)), self.places_of(range(42, 48))
+        return eyes if self.is_face and all(eyes) else ()
+
+    @property
+    def outer_corners(self) -> tuple[int, ...]:
+        return self.places_of((36, 45))
+
+    def bare(self) -> "Scheme":
+        """Only what an error's measure depends on, so that data sets can share a program."""
+        return Scheme(is_face=True, numbers=self.numbers) if self.eyes else Scheme()
+
+    def part(self, chosen: Sequence[int]) -> Self:
+        """The scheme of some of the landmarks. It has a mirror if each one's partner is chosen."""
+        partners = [self.mirror[index] for index in chosen] if self.mirror else []
+        return replace(
+            self,
+            names=tuple(self.names[index] for index in chosen) if self.names else (),
+            mirror=tuple(map(chosen.index, partners)) if {*partners} <= {*chosen} else (),
+            numbers=tuple(self.numbers[index] if self.numbers else index for index in chosen),
+        )
 
 
 def _reversed_runs(*runs: tuple[int, int]) -> tuple[int, ...]:
@@ -42,7 +64,7 @@ def _reversed_runs(*runs: tuple[int, int]) -> tuple[int, ...]:
 
 
 IBUG_68 = Scheme(
-    eyes=(tuple(range(36, 42)), tuple(range(42, 48))),
+    is_face=True,
     mirror=(
         *_reversed_runs((16, 0), (26, 17)),  # Jaw and brows.
         *(27, 28, 29, 30, 35, 34, 33, 32, 31),  # Nose.

@@ -18,12 +18,12 @@ from esrjax.inference.fitting import Alignment, align_frames
 from esrjax.inference.scanning import SURE, scan, scan_box
 
 # A fit's confidence raises or lowers the detector's score, by the log of its ratio to this.
-_NEUTRAL, _SAY = 0.02, 0.12
-_LEAST_CONFIDENCE = 1e-4
-_SAME_OBJECT = 0.2  # The mean distance between two fits, in frame sizes.
-_OPPOSITE = 0.05  # The odds that the network has taken head for tail.
+NEUTRAL, SAY = 0.02, 0.12
+LEAST_CONFIDENCE = 1e-4
+SAME_OBJECT = 0.2  # The mean distance between two fits, in frame sizes.
+OPPOSITE = 0.05  # The odds that the network has taken head for tail.
 _CLEAR_SCORE, _CLEAR_FIT = 1.0, 0.5
-_PADDING = 0.05
+PADDING = 0.05
 _lent: WeakKeyDictionary[Model, Detector] = WeakKeyDictionary()
 
 
@@ -99,17 +99,17 @@ def boxes_of(model: Model, frames: Frames, points: np.ndarray) -> np.ndarray:
     """The kind of box that the model takes. Where it takes any, one a little loose."""
     if not model.framing.upright:
         return frame_tools.squares(frames)
-    room = _PADDING * frame_tools.sizes(frames)[..., None]
+    room = PADDING * frame_tools.sizes(frames)[..., None]
     return box_tools.around(points) + room * np.array([-1, -1, 1, 1])
 
 
 def is_same(points: Any, others: Any, sizes: Any) -> Any:
     """Whether a fit is of the same object as each of some others, whose frames have these sizes."""
-    return np.linalg.norm(others - points, axis=-1).mean(axis=-1) < _SAME_OBJECT * sizes
+    return np.linalg.norm(others - points, axis=-1).mean(axis=-1) < SAME_OBJECT * sizes
 
 
 def _opinion(confidence: np.ndarray) -> np.ndarray:
-    return _SAY * np.log(np.maximum(confidence, _LEAST_CONFIDENCE) / _NEUTRAL)
+    return SAY * np.log(np.maximum(confidence, LEAST_CONFIDENCE) / NEUTRAL)
 
 
 def _settled(model: Model, image: np.ndarray, frames: Frames, detector: Detector) -> Frames:
@@ -124,7 +124,7 @@ def _settled(model: Model, image: np.ndarray, frames: Frames, detector: Detector
     ways = [frames, frames * (-1, -1, 1)]
     ways += [frame_tools.reversed_x(way) for way in ways] * model.framing.handed
     fits = align_frames(model, image, tried := np.concatenate(ways), 1)
-    odds = np.resize([1, _OPPOSITE], len(ways))[:, None]
+    odds = np.resize([1, OPPOSITE], len(ways))[:, None]
     way: Any = (odds * fits.confidence.reshape(len(ways), -1)).argmax(axis=0)
     best = way * len(frames) + np.arange(len(frames))
     return frame_tools.fitted(np.asarray(model.mean_shape), fits.points[best], like=tried[best])

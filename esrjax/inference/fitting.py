@@ -30,11 +30,13 @@ class Alignment:
         points: In image pixels.
         confidence: From 0 to 1.
         spread: Each landmark's scatter over several starts, in pixels. `None` for one start.
+        uncertainty: Each landmark's expected error, in pixels. `None` for a model of format 1.
     """
 
     points: Float[np.ndarray, "*batch landmarks 2"]
     confidence: Any  # A float, or an array of them for a batch.
     spread: Float[np.ndarray, "*batch landmarks"] | None = None
+    uncertainty: Float[np.ndarray, "*batch landmarks"] | None = None
 
     def __getitem__(self, chosen: Any) -> Self:
         """Some of a batch."""
@@ -48,8 +50,8 @@ class Alignment:
 def align_crop(model: Model, crop: Crop, starts: int | None = None) -> Alignment:
     refuse_in_forked_child("aligning")
     row = _one_row(model, crop.pixels, starts)
-    points, confidence, spread = _in_image(row, *crop.as_complex, model.landmarks)
-    return Alignment(points, float(confidence), spread)
+    points, confidence, *lengths = _in_image(model, row, *crop.as_complex)
+    return Alignment(points, float(confidence), *lengths)
 
 
 def align_crops(model: Model, crops: Sequence[Crop], *, starts: int | None = None) -> Alignment:
@@ -74,8 +76,9 @@ def align_each(
     """For `count` crops, which are cut only as they are needed."""
     refuse_in_forked_child("aligning")
     if not count:
-        spread = np.empty((0, model.landmarks)) if start_count(model, starts) > 1 else None
-        return Alignment(np.empty((0, model.landmarks, 2)), np.empty(0), spread)
+        lengths, several = np.empty((0, model.landmarks)), start_count(model, starts) > 1
+        spread, uncertainty = (lengths if has else None for has in (several, model.uncertainty))
+        return Alignment(np.empty((0, model.landmarks, 2)), np.empty(0), spread, uncertainty)
     places = np.empty((3, count, 1), complex)
 
     def pixels_of(rows: range) -> list[np.ndarray]:
@@ -89,17 +92,18 @@ def align_each(
         predictor, shape = _batch_predictor(), (count, model.framing.height, model.framing.width)
         bare, starts = model.bare(), start_count(model, starts)
         rows = in_chunks(lambda *chunk: predictor(bare, *chunk, starts), pixels_of, shape)
-    return Alignment(*_in_image(rows, *places, model.landmarks))  # type: ignore[call-arg]
+    return Alignment(*_in_image(model, rows, *places))
 
 
-def _in_image(
-    rows: np.ndarray, corner: Any, across: Any, down: Any, landmarks: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+def _in_image(model: Model, rows: np.ndarray, *place: Any) -> tuple[Any, ...]:
     """The fields of an `Alignment` from one `_row` or many. NumPy is slow on pairs of numbers."""
-    rows, end = rows.astype(float), 2 * landmarks
+    (corner, across, down), count = place, model.landmarks
+    rows, end = rows.astype(float), 2 * count
     points = rows[..., :end:2] * across + rows[..., 1:end:2] * down + corner
-    spread = rows[..., end + 1 :] * abs(down) if rows.shape[-1] > end + 1 else None
-    return points[..., None].view(float), rows[..., end], spread
+    lengths, has_uncertainty = rows[..., end + 1 :] * abs(down), model.uncertainty is not None
+    spread = lengths[..., :count] if lengths.shape[-1] > count * has_uncertainty else None
+    uncertainty = lengths[..., -count:] if has_uncertainty else None
+    return points[..., None].view(float), rows[..., end], spread, uncertainty
 
 
 def _row(model: Model, pixels: Array, starts: int | None) -> Array:

@@ -42,6 +42,7 @@ class Filling:
     """An annotation file's records, as predictions fill them in. Labelled points stay.
 
     With `anew`, every point is predicted. With `show_all`, complete records get a result too.
+    A labelled point has an uncertainty of 0.
     """
 
     def __init__(
@@ -90,7 +91,9 @@ class Filling:
             zip(indices, found.confidence), predicted.any(axis=(1, 2))
         ):
             self._notes[index] = {**self._notes[index], "confidence": round(float(confidence), 4)}
-        return replace(result, alignment=replace(found, points=self._points[indices]))
+        uncertainty = None if found.uncertainty is None else found.uncertainty * predicted[..., 0]
+        found = replace(found, points=self._points[indices], uncertainty=uncertainty)
+        return replace(result, alignment=found, records=indices)
 
     def dataset(self) -> Dataset:
         """The records in their order, and with their notes."""

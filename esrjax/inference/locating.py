@@ -12,12 +12,14 @@ from esrjax.cascade.model import Model
 from esrjax.data.dataset import Dataset
 from esrjax.data.images import image_size
 from esrjax.data.landmark_names import name_key
+from esrjax.data.subsets import chosen_landmarks, with_landmarks
 from esrjax.geometry import frames
 from esrjax.geometry.boxes import around, centres, moved, overlaps, sizes
 from esrjax.geometry.frames import Frames
 from esrjax.geometry.framing import BoxSource
 from esrjax.inference.faces import detect_faces
 from esrjax.inference.finding import detector_of
+from esrjax.models.bundled import Name
 
 logger = logging.getLogger(__name__)
 
@@ -27,7 +29,14 @@ _SAME_FACE = 0.3
 
 def in_order_of(model: Model, data: Dataset) -> Dataset:
     """The data with the model's order of landmarks, or an error if it has other landmarks."""
-    ours, theirs = model.scheme.names, data.landmark_names
+    ours, numbers = model.scheme.names, model.scheme.numbers
+    if numbers and data.landmarks > max(
+        *numbers, model.landmarks
+    ):  # The set they were chosen from.
+        named = ours and data.landmark_names
+        chosen = chosen_landmarks(ours if named else numbers, data.landmark_names, data.landmarks)
+        data = with_landmarks(data, chosen)
+    theirs = data.landmark_names
     if data.landmarks != model.landmarks:
         raise InputError(
             f"the model has {model.landmarks} landmarks, but the data has {data.landmarks}."
@@ -73,8 +82,8 @@ def sharing_an_image(data: Dataset) -> list[str]:
     return names
 
 
-def with_boxes(data: Dataset, source: BoxChoice) -> Dataset:
-    """The records with boxes from `source`, less any face that the detector misses."""
+def with_boxes(data: Dataset, source: BoxChoice, finder: Name = "open") -> Dataset:
+    """The records with boxes from `source`, less any face that the `finder` misses."""
     check_choice("boxes", source, (*get_args(BoxSource), "landmarks"))
     if source == "given":
         if data.boxes is None:
@@ -98,7 +107,7 @@ def with_boxes(data: Dataset, source: BoxChoice) -> Dataset:
     def detected(record: int, image: np.ndarray) -> np.ndarray | None:
         tight = around(data.points[record])
         # The annotation only says which face is meant, and that none much smaller is.
-        boxes = detect_faces(image, smallest=max(20, 0.6 * float(sizes(tight))))
+        boxes = detect_faces(image, model=finder, smallest=max(20, 0.6 * float(sizes(tight))))
         shared = overlaps(boxes, tight)
         return boxes[shared.argmax()] if (shared > _SAME_FACE).any() else None
 

@@ -23,9 +23,12 @@ from esrjax.inference.fitting import Alignment, align_crop
 
 @dataclass(frozen=True, eq=False)
 class PhotoResult:
+    """A photo's objects and, if they fill in an annotation file, their `records` there."""
+
     photo: Path
     boxes: np.ndarray
     alignment: Alignment
+    records: Sequence[int] = ()
 
 
 def align_photos(

@@ -12,12 +12,12 @@ from esrjax.detector.network import STRIDE
 
 TILE = 256
 LEVELS_AN_OCTAVE = 2
-_SEEN = 0.375  # The octaves to each side of its own size that the network is taught to see.
+SEEN = 0.375  # The octaves to each side of its own size that the network is taught to see.
 
 # In cells. A level has a rim around it, and a cut leaves each side this much of the other.
 _CELLS = TILE // STRIDE
-_RIM = 1
-_OVERLAP = 2
+RIM = 1
+OVERLAP = 2
 
 
 @dataclass(frozen=True)
@@ -59,9 +59,9 @@ class Piece:
 
 def steps_for(smallest: float, largest: float, span: float) -> tuple[float, ...]:
     """The levels that between them see every size in a range."""
-    beyond_first = math.log2(largest / smallest) - 2 * _SEEN
+    beyond_first = math.log2(largest / smallest) - 2 * SEEN
     count = 1 + max(math.ceil(LEVELS_AN_OCTAVE * beyond_first), 0)
-    return tuple(smallest / span * 2 ** (_SEEN + n / LEVELS_AN_OCTAVE) for n in range(count))
+    return tuple(smallest / span * 2 ** (SEEN + n / LEVELS_AN_OCTAVE) for n in range(count))
 
 
 @lru_cache(64)
@@ -87,16 +87,16 @@ def layout(height: int, width: int, steps: tuple[float, ...]) -> list[list[Piece
         wider_below = down - high > across - wide
         below = tile, top + high, left, down - high, across if wider_below else wide
         beside = tile, top, left + wide, high if wider_below else down, across - wide
-        gaps += [rest for rest in (below, beside) if min(rest[3:]) > 2 * _RIM]
+        gaps += [rest for rest in (below, beside) if min(rest[3:]) > 2 * RIM]
     return tiles
 
 
 def _runs(pixels: float) -> Iterator[Run]:
-    start, end = -_RIM, math.ceil(pixels / STRIDE) + _RIM
+    start, end = -RIM, math.ceil(pixels / STRIDE) + RIM
     first = 0
     while end - start > _CELLS:
-        yield Run(start, _CELLS, first, _CELLS - _OVERLAP)
-        start, first = start + _CELLS - 2 * _OVERLAP, _OVERLAP
+        yield Run(start, _CELLS, first, _CELLS - OVERLAP)
+        start, first = start + _CELLS - 2 * OVERLAP, OVERLAP
     yield Run(start, end - start, first, end - start)
 
 

@@ -25,11 +25,11 @@ SURE = 0.0  # The score from which a guess is taken for an object.
 HOPEFUL = -0.5  # And from which a good fit can still make it one.
 
 # An object's size, against the longer side and the diagonal of a box around it.
-_LOOSEST, _TIGHTEST = 0.35, 1.3
-_CONTEXT = 0.3
-_GUESSES_IN_A_BOX = 16
-_MOST_PIXELS = 100_000_000  # In the finest level.
-_LEAST_SIZE = 8
+LOOSEST, TIGHTEST = 0.35, 1.3
+CONTEXT = 0.3
+GUESSES_IN_A_BOX = 16
+MOST_PIXELS = 100_000_000  # In the finest level.
+LEAST_SEARCHED = 8
 _FEW_TILES = 8  # These are read sooner than threads would start.
 _copies: WeakKeyDictionary[Detector, Detector] = WeakKeyDictionary()
 
@@ -40,7 +40,7 @@ def scan(
     """The score and the network's frame of all that may be an object, the likeliest first."""
     pixels, search = _for(detector, image), detector.search
     usual, largest = search.sizes_in(*pixels.shape[:2])
-    least = max(search.span * math.sqrt(math.prod(pixels.shape[:2]) / _MOST_PIXELS), _LEAST_SIZE)
+    least = max(search.span * math.sqrt(math.prod(pixels.shape[:2]) / MOST_PIXELS), LEAST_SEARCHED)
     if smallest is not None and not least <= smallest < math.inf:
         raise InputError(f"in this image the smallest size must be {least:.0f} pixels or more.")
     smallest = max(usual, least) if smallest is None else smallest
@@ -61,16 +61,16 @@ def scan_box(
     """The few likeliest objects that a box could be drawn around, however unlikely they are."""
     low, high = np.reshape(box, (2, 2))
     side = (high - low).max()
-    start = np.clip(low - _CONTEXT * side, 0, np.subtract(image.shape[1::-1], 1)).astype(int)
-    (left, top), (right, bottom) = start, np.maximum(high + _CONTEXT * side, start + 1).astype(int)
+    start = np.clip(low - CONTEXT * side, 0, np.subtract(image.shape[1::-1], 1)).astype(int)
+    (left, top), (right, bottom) = start, np.maximum(high + CONTEXT * side, start + 1).astype(int)
     pixels, largest = (
         _for(detector, image[top:bottom, left:right]),
-        _TIGHTEST * math.dist(low, high),
+        TIGHTEST * math.dist(low, high),
     )
-    scores, frames = _guesses(detector, pixels, _LOOSEST * side, largest, -np.inf)
+    scores, frames = _guesses(detector, pixels, LOOSEST * side, largest, -np.inf)
     frames[..., 2] += start
     astray = (abs(frames[..., 2] - (low + high) / 2) - (high - low) / 2).max(axis=1) > side / 10
-    best = np.lexsort((-scores, astray))[:_GUESSES_IN_A_BOX]
+    best = np.lexsort((-scores, astray))[:GUESSES_IN_A_BOX]
     scores, frames = merged(scores[best], frames[best], detector.search)
     rivals = scores >= min(scores[0], SURE)
     return scores[rivals], frames[rivals]
@@ -111,7 +111,7 @@ def _guesses(
     return np.concatenate(scores), np.concatenate(frames)
 
 
-def _cells(detector: Detector, tile: Array) -> Array:
+def cell_rows(detector: Detector, tile: Array) -> Array:
     """Detections as one array, which comes back to the host faster than two."""
     found = detect(detector, tile)
     frames = found.frames.reshape(*found.scores.shape, 6)
@@ -120,4 +120,4 @@ def _cells(detector: Detector, tile: Array) -> Array:
 
 @cache
 def _reader() -> Any:
-    return compile_for_one_crop(_cells)
+    return compile_for_one_crop(cell_rows)

@@ -7,12 +7,14 @@ import jax
 from jax.core import Tracer
 from jaxtyping import PRNGKeyArray
 
+from esrjax._base.arrays import namespace
 from esrjax._base.errors import InputError
 from esrjax.cascade.model import Model
 from esrjax.features.channels import Channels, Crop, FunctionChannels, Pixels, Planes
 from esrjax.features.gradients import Gradients
 from esrjax.learning.config import Config
 from esrjax.learning.examples import Examples
+from esrjax.learning.fits import Fits
 from esrjax.learning.selection import Selection, Shortlist, most_correlated
 from esrjax.learning.state import State
 from esrjax.learning.steps import PLAIN, Beginning, Report, Steps
@@ -97,15 +99,17 @@ def finish(
     config: Config,
     *,
     verdict: Verdict | None = None,
+    unseen: Fits | None = None,
     steps: Steps = PLAIN,
 ) -> Model:
-    """The model of the stages learnt so far, with a confidence that is fitted to them.
+    """The model of the stages learnt so far, with its confidence and uncertainty.
 
     Args:
         state: After one update or more. Under a transformation, after `config.stages` of them.
         examples: Those that `init` was given.
         config: The settings, which the model records.
         verdict: How good the cascade is. By default the held-out examples decide.
+        unseen: Fits by cross-validation, to stand in for those of held-out examples.
         steps: As for `init`.
 
     >>> state, _ = learning.update(learning.init(examples, config, key=key), examples, config)
@@ -119,9 +123,14 @@ def finish(
         stages = jax.tree.map(lambda array: array[:done], stages)
     verdict = verdict or Verdict.of(state.fits(config), state.mean_shape, examples)
     model = replace(state, stages=stages).as_model(examples.framing, config)
+    fits = steps.fit(model, examples.bare())
+    if unseen is not None:
+        fits = jax.tree.map(lambda *parts: namespace(*parts).concatenate(parts), fits, unseen)
+    confidence, uncertainty = steps.calibrate(model, fits, verdict)
     return replace(
         model,
-        confidence=steps.calibrate(model, examples.bare(), verdict),
+        confidence=confidence,
+        uncertainty=uncertainty,
         scheme=examples.scheme,
         origin=replace(examples.origin, config=config.record()),
     )

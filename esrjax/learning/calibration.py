@@ -1,28 +1,20 @@
 """Learning the confidence head from fits whose errors are known."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from compress import DenseTable
 from esrjax._base.arrays import median_where
-from esrjax._base.compilation import map_crops
-from esrjax.cascade.confidence import ConfidenceHead, head_inputs
+from esrjax.cascade.confidence import ConfidenceHead
 from esrjax.cascade.model import Model
-from esrjax.cascade.stage import Stage
-from esrjax.features.probes import FeatureMap
-from esrjax.geometry.metrics import usual_errors
-from esrjax.learning.examples import Examples
+from esrjax.learning.fits import Fits
 from esrjax.learning.population import Population
-from esrjax.learning.verdict import LOST, Verdict, distances, object_size
+from esrjax.learning.verdict import LOST, Verdict
 
 # The weights on the inputs, a table for the leaves, and the bias, for both scores.
 Parameters = tuple[Array, Array, Array]
 
-_MOST_TRAINING_FITS = 2500
-_MOST_HELD_OUT_FITS = 300
 _PENALTY = 1.0  # For each fit.
 _STEP_GAIN = 10.0  # The few step sizes say more than any probe, and are penalised less.
 _LEAST_SCATTER = 0.25
@@ -30,35 +22,23 @@ _LOGISTIC_GAIN = 1.7  # This makes a logistic curve match the normal distributio
 
 
 @jax.default_matmul_precision("highest")
-def calibrate(model: Model, examples: Examples, verdict: Verdict) -> ConfidenceHead:
+def confidence_head(model: Model, fits: Fits, verdict: Verdict) -> ConfidenceHead:
     """A confidence head for a model's stages.
 
     Two ridge regressions tell found objects from lost ones, and predict the log error of the
     found. The second is scaled on held-out fits to the odds of an error that is both under twice
     their median and good by the absolute standard of the `verdict`.
     """
-    crops, truth, held, trained, decoy = _chosen(examples)
-
-    def observe(pixels: Array, truth: Array) -> tuple[Array, ...]:
-        image = FeatureMap.of(pixels, model.framing, model.channels)
-
-        def run(shape: Array, stage: Stage) -> tuple[Array, Any]:
-            shape, response = stage(image, shape, model.mean_shape)
-            return shape, (shape, response)
-
-        shape, (path, responses) = jax.lax.scan(run, model.mean_shape, model.stages)
-        return shape, distances(path, truth[None]), *head_inputs(responses)
-
-    shapes, on_the_way, inputs, leaves = map_crops(observe, crops, truth)
-    reference = jnp.where(held.any(), held, trained)
-    errors = on_the_way[:, -1] / object_size(examples)
+    last, reference, errors = model.stage(-1), fits.reference, fits.errors[:, -1]
+    inputs = jnp.concatenate([fits.features, fits.step_sizes], axis=1)
+    leaves = jax.vmap(last.ferns.leaves)(fits.features)
     # Closeness is in the measure that `evaluate` uses, which is stricter on a turned face.
-    usual = usual_errors(shapes, truth, examples.scheme)
-    found = (errors < jnp.maximum(LOST, 2 * median_where(errors, reference))) & jnp.isfinite(usual)
-    log_errors = jnp.log(jnp.where(found, usual, 100) + 0.01)
+    found = errors < jnp.maximum(LOST, 2 * median_where(errors, reference))
+    found &= jnp.isfinite(fits.usual_errors)
+    log_errors = jnp.log(jnp.where(found, fits.usual_errors, 100) + 0.01)
 
-    targets = jnp.stack([found, log_errors], axis=1)
-    counted = jnp.stack([trained | decoy, (trained | decoy) & found], axis=1)
+    targets, teaching = jnp.stack([found, log_errors], axis=1), fits.trained | fits.decoy
+    counted = jnp.stack([teaching, teaching & found], axis=1)
     (weights, table, bias), scores = _regress(
         inputs, leaves, targets, counted, model.stage_count, 2**model.depth
     )
@@ -71,35 +51,15 @@ def calibrate(model: Model, examples: Examples, verdict: Verdict) -> ConfidenceH
     # No fit of a failed model is to be trusted above another.
     gain = jnp.where(verdict.failed, gain.at[1].set(0), gain)
     bias = jnp.where(verdict.failed, bias.at[1].set(_LOGISTIC_GAIN / _LEAST_SCATTER * margin), bias)
-    last, excess = model.stage(-1), Population(reference).mean(jnp.log(on_the_way + 1e-6))
+    excess = Population(reference).mean(jnp.log(fits.errors + 1e-6))
     return ConfidenceHead(
         weights * gain[:, None],
         DenseTable(table * gain[None, None]),
         bias,
         last.probes,
         last.ferns,
-        Population(reference).mean(inputs[:, -model.stage_count :]),
+        Population(reference).mean(fits.step_sizes),
         _LOGISTIC_GAIN / scatter * (margin + excess[-1] - excess),
-    )
-
-
-def _chosen(examples: Examples) -> tuple[Array, ...]:
-    """Some crops and their truth, and which of them are held out, trained on, and decoys."""
-
-    def spread_over(mask: Bool[Array, " images"], count: int) -> tuple[Array, Array]:
-        places, available = jnp.arange(count), mask.sum()
-        ranks = places * jnp.maximum(available, count) // count
-        return Population(mask).order[ranks], places < available
-
-    images, decoys = len(examples.crops), examples.decoys
-    held_rows, held = spread_over(examples.held_out, min(images // 2 + 1, _MOST_HELD_OUT_FITS))
-    trained_rows, trained = spread_over(examples.training, min(images, _MOST_TRAINING_FITS))
-    rows = jnp.concatenate([held_rows, trained_rows])
-    kinds = jnp.concatenate([1 * held, 2 * trained, jnp.full(len(decoys), 3)])
-    return (
-        jnp.concatenate([examples.crops[rows], decoys.crops]),
-        jnp.concatenate([examples.truth[rows], decoys.truth]),
-        *(kinds == kind for kind in (1, 2, 3)),
     )
 
 

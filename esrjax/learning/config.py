@@ -30,6 +30,8 @@ class Config:
         blurs: Blur levels of the gradient channels, or 0 for grey pixels.
         box_pixels: Crop pixels that a box spans, or None to follow the data.
         linear: Whether a stage fits a linear term before its ferns.
+        units: Rectified units that are fitted with that term. They need thousands of images.
+        descent_steps: The steps of gradient descent that fit a stage's units.
         rank: Principal components that a stage boosts in, or None for all coordinates.
         leaves: How leaves are kept: in full, as quantised components, or as sparse codes.
         bits: Bits of a `pca` code.
@@ -40,6 +42,7 @@ class Config:
         starts_per_image: Training samples made of each image.
         least_images: A small set gets varied copies of its images, up to this many.
         least_samples: A small set gets more starts, to reach this many samples.
+        most_samples: A large set gets fewer, down to two, to keep within this many.
         test_starts: Starts that prediction uses by default.
         mirror: Whether to add mirrored images. None decides by the landmark scheme or validation.
             For a shape with no symmetry, True means that left and right specimens both occur.
@@ -48,10 +51,15 @@ class Config:
             is a face, which gets the bundled one.
         detector_steps: The length of a detector's training, or None to follow the data.
         validation: Share of the photos held out.
+        folds: A set too small to spare 20 photos spares none, and is cross-validated in so many
+            folds instead. With 0 it holds photos out as a large one does.
+        covered: Share of the mirrored and varied copies in which a part is hidden.
+        rarity: A shape that is twice as unusual as most is shown 2 ** `rarity` times as often.
         learning_rate: Factor on every leaf.
         shrinkage: Added to a leaf's sample count (β).
         linear_rate: Factor on the linear term.
         ridge: The linear term's penalty, as a share of each probe's variance.
+        noise: Added to the features while units are fitted, as a share of their deviation.
         first_reach: Largest offset of a probe from its landmark in the first stage (κ).
         last_reach: The same in the last stage.
         threshold_width: Largest threshold, as a share of its feature's range.
@@ -74,6 +82,8 @@ class Config:
     blurs: int = static(default=3)
     box_pixels: int | None = static(default=None)
     linear: bool = static(default=True)
+    units: int = static(default=0)
+    descent_steps: int = static(default=1000)
     rank: int | None = static(default=40)
     leaves: Leaves = static(default="pca")
     bits: int = static(default=8)
@@ -84,16 +94,21 @@ class Config:
     starts_per_image: int = static(default=6)
     least_images: int = static(default=400)
     least_samples: int = static(default=20_000)
+    most_samples: int = static(default=80_000)
     test_starts: int = static(default=1)
     mirror: bool | None = static(default=None)
     turn: int = static(default=0)
     detector: bool | None = static(default=None)
     detector_steps: int | None = static(default=None)
     validation: float = static(default=0.05)
+    folds: int = static(default=3)
+    covered: float = static(default=0.3)
+    rarity: float = static(default=1.0)
     learning_rate: float = 0.4
     shrinkage: float = 200.0
     linear_rate: float = 0.8
     ridge: float = 0.7
+    noise: float = 0.9
     first_reach: float = 0.22
     last_reach: float = 0.03
     threshold_width: float = 0.2
@@ -153,6 +168,10 @@ class Config:
                 plain[name] = _checked_number(name, value, whole=setting.type is not float)
         if self.sparsity > self.atoms:
             raise InputError(f"sparsity ({self.sparsity}) cannot exceed atoms ({self.atoms}).")
+        if self.units and not self.linear:
+            raise InputError("units are a part of the linear term. Set units to 0, or linear.")
+        if self.folds == 1:
+            raise InputError("folds must be 0, or 2 or more.")
         return self.replace(**plain)
 
 
@@ -173,6 +192,10 @@ _CHOICES: dict[str, tuple[Any, ...]] = {
 }
 _LIMITS = {
     "stages": (1, 10_000),
+    "units": (0, 4096),
+    "folds": (0, 100),
+    "covered": (0, 1),
+    "rarity": (0, 4),
     "depth": (1, 10),
     "probes": (2, 8192),
     "blurs": (0, 6),
@@ -182,6 +205,7 @@ _LIMITS = {
     "sparsity": (1, 32),
     "least_images": (0, 100_000),
     "least_samples": (0, 10_000_000),
+    "most_samples": (0, 10**9),
     "test_starts": (1, 16),
     "turn": (0, 180),
     "detector_steps": (1, 10_000_000),
@@ -211,8 +235,11 @@ PRESETS: dict[str, dict[str, Any]] = {
         "starts_per_image": 20,
         "least_images": 0,
         "least_samples": 0,
+        "most_samples": 10**9,
         "test_starts": 5,
         "mirror": False,
+        "covered": 0.0,
+        "rarity": 0.0,
         "learning_rate": 1.0,
         "shrinkage": 1000.0,
         # 0.3 of the distance between the pupils, which is 0.44 of a face's size.

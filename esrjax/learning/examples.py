@@ -83,7 +83,7 @@ class Examples:
 
     def bare(self) -> Self:
         """Without the text, which would make each set compile anew."""
-        return replace(self, scheme=Scheme(eyes=self.scheme.eyes), origin=Origin())
+        return replace(self, scheme=self.scheme.bare(), origin=Origin())
 
     def __repr__(self) -> str:
         return f"Examples(crops={jnp.shape(self.crops)}, truth={jnp.shape(self.truth)})"

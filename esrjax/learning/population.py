@@ -46,6 +46,14 @@ class Population:
         return jax.random.fold_in(key, jax.lax.axis_index(self.axis_name) if self.axis_name else 0)
 
     @property
+    def ranks(self) -> Int[Array, " rows"]:
+        """Each row's place in `order`."""
+        before = jnp.cumsum(self.counted, dtype=jnp.int32)
+        rows = jnp.arange(len(before), dtype=jnp.int32)
+        return jnp.where(self.counted, before - 1, before[-1] + rows - before)
+
+    @property
     def order(self) -> Int[Array, " rows"]:
-        """This device's rows, with those that count first."""
-        return jnp.argsort(~self.counted, stable=True)
+        """This device's rows, with those that count first. A GPU is slow to compile a sort."""
+        rows = jnp.arange(len(self.counted), dtype=jnp.int32)
+        return rows.at[self.ranks].set(rows, unique_indices=True, mode="promise_in_bounds")

@@ -23,6 +23,7 @@ from esrjax.learning.gaps import fill_gaps
 from esrjax.learning.leaves import boost_into_table
 from esrjax.learning.selection import Candidates
 from esrjax.learning.state import Shapes, State
+from esrjax.learning.units import with_units
 
 Poses = Float[Array, "images starts 2"]
 # What each sample sees, and its pose.
@@ -74,29 +75,34 @@ def fit_stage(
     if config.rank is not None:
         basis = principal_axes(population.mean_product(targets, targets))[0][: config.rank]
         basis = to_half(basis).astype(jnp.float32)  # As it will be stored.
-    residuals = targets = targets @ basis.T
 
     features = features.reshape(len(targets), -1)
     mean = population.mean(features)
     centred = population.only(features - mean[None])
     covariance = population.mean_product(centred, centred)
-    linear = None
+    linear, steps = None, jnp.zeros_like(targets)
     if config.linear:
-        weights = _ridge(covariance, population.mean_product(centred, targets), config)
-        linear = Linear.encode(weights.T, mean, population.mean(targets), basis)
-        residuals = targets - jax.vmap(linear.coordinates)(features)
+        projected = targets @ basis.T
+        weights = _ridge(covariance, population.mean_product(centred, projected), config)
+        if config.units:
+            key = state.stage_key(4)
+            linear = with_units(weights, basis, features, targets, population, config, key=key)
+        else:
+            linear = Linear.encode(weights.T, mean, population.mean(projected), basis)
+        steps = jax.vmap(linear)(features)
+    residuals = (targets - steps) @ basis.T
 
     count, extent = config.probes, state.extent
     choose = partial(state.select, Candidates.of(covariance[:count, :count]))
     places = take(state.mean_shape, probes.landmark) + probes.offset.T
     draws = draw_ferns(state.mean_shape / extent, places / extent, config, key=state.stage_key(2))
-    ferns, leaves, residuals = boost_into_table(
+    ferns, leaves, left = boost_into_table(
         partial(boost, features[:, :count].T, residuals, basis, draws, choose, population, config),
         basis,
         config,
         key=state.stage_key(3),
     )
-    steps = (targets - residuals) @ basis
+    steps += (residuals - left) @ basis
     return Stage(probes, ferns, leaves, linear), moved(state.shapes, steps, poses)
 
 

@@ -18,7 +18,8 @@ _MOST_STARTS = 400
 
 def starts_per_image(images: int, config: Config) -> int:
     wanted = min(-(-config.least_samples // images), _MOST_STARTS)
-    return max(config.starts_per_image, wanted, config.test_starts)
+    usual = min(config.starts_per_image, max(config.most_samples // images, 2))
+    return max(usual, wanted, config.test_starts)
 
 
 def _mean(shapes: Truth, population: Population) -> Shape:
@@ -70,8 +71,7 @@ def donors(population: Population, uniform: Float[Array, "images starts"]) -> In
     count, starts = population.counted.sum(), uniform.shape[1]
     edges = (jnp.arange(starts + 1) * jnp.maximum(count - 1, 0) // starts)[None]
     strides = 1 + edges[:, :-1] + (uniform * jnp.diff(edges)).astype(jnp.int32)
-    order = population.order
-    return order[(jnp.argsort(order)[:, None] + strides) % jnp.maximum(count, 1)]
+    return population.order[(population.ranks[:, None] + strides) % jnp.maximum(count, 1)]
 
 
 def training_starts(

@@ -66,7 +66,7 @@ class State:
         return median(self.shapes[:, : config.test_starts].swapaxes(0, 1))
 
     def as_model(self, framing: Framing, config: Config) -> Model:
-        """A model that has no confidence head yet."""
+        """A model that has no heads yet."""
         arrays = self.mean_shape, self.starts, self.stages
         return Model(*arrays, None, framing, self.channels, config.test_starts)  # type: ignore[arg-type]
 

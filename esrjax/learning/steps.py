@@ -8,17 +8,22 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from esrjax.cascade.confidence import ConfidenceHead
+from esrjax.cascade.model import Model
+from esrjax.cascade.uncertainty import UncertaintyHead
 from esrjax.features.channels import Channels
 from esrjax.features.probes import Probes
 from esrjax.geometry.metrics import usual_errors
 from esrjax.learning import starts
-from esrjax.learning.calibration import calibrate
+from esrjax.learning.calibration import confidence_head
 from esrjax.learning.config import Config
 from esrjax.learning.examples import Examples
+from esrjax.learning.fits import Fits, fit_examples
 from esrjax.learning.population import Population
 from esrjax.learning.regression import Observations, fit_stage, prepare_stage, read_features
 from esrjax.learning.selection import Selection
 from esrjax.learning.state import Shapes, State
+from esrjax.learning.uncertainty import uncertainty_head
+from esrjax.learning.verdict import Verdict
 
 _REPRESENTATIVES = 5
 _STARTS_KEY = 2**31 - 1  # No stage has this number.
@@ -97,6 +102,12 @@ def advance(
     return state, Report(mean_over(examples.training), mean_over(examples.held_out))
 
 
+def calibrate(model: Model, fits: Fits, verdict: Verdict) -> tuple[ConfidenceHead, UncertaintyHead]:
+    return confidence_head(model, fits, verdict), uncertainty_head(
+        model, fits, key=jax.random.key(0)
+    )
+
+
 @dataclass(frozen=True)
 class Steps:
     """The same functions for every caller. `esrjax.train` has them compiled for its devices."""
@@ -105,7 +116,10 @@ class Steps:
     prepare: Callable[..., tuple[Probes, Shapes]]
     read: Callable[..., Observations]
     advance: Callable[..., tuple[State, Report]]
-    calibrate: Callable[..., ConfidenceHead]
+    fit: Callable[..., Fits]
+    calibrate: Callable[..., tuple[ConfidenceHead, UncertaintyHead]]
 
 
-PLAIN = Steps(*map(jax.jit, (begin, prepare_stage, read_features, advance, calibrate)))
+PLAIN = Steps(
+    *map(jax.jit, (begin, prepare_stage, read_features, advance, fit_examples, calibrate))
+)

@@ -13,6 +13,7 @@ from esrjax.cascade.linear import Linear
 from esrjax.cascade.model import Model
 from esrjax.cascade.origin import Origin
 from esrjax.cascade.stage import Stage
+from esrjax.cascade.uncertainty import UncertaintyHead
 from esrjax.detector.model import Detector, Search
 from esrjax.detector.network import OUTPUTS, Layer
 from esrjax.features.cells import COLOUR_CHANNELS, GREY_CHANNELS
@@ -83,14 +84,16 @@ def assemble(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:
     sizes["coordinates"] = mean_shape.size
     sizes["features"] = sizes["probes"] + mean_shape.size
     sizes["inputs"] = sizes["features"] + len(usual_steps)
-    linear = None
-    if (codes := arrays.get("stages.linear.codes")) is not None:
-        kind = "float32" if codes.dtype == np.float32 else "int8"
-        linear = Linear(
-            take("stages.linear.codes", kind, "stages linear_rank features"),
-            take("stages.linear.scale", "float32", "stages linear_rank"),
-            take("stages.linear.bias", "float32", "stages linear_rank"),
-            take("stages.linear.basis", "float16", "stages linear_rank coordinates"),
+    linear = uncertainty = None
+    if "stages.linear.codes" in arrays:
+        linear = _linear("stages.linear", "stages linear_rank", "coordinates", tensors)
+    if "uncertainty.bias" in arrays:
+        uncertainty = UncertaintyHead(
+            _linear("uncertainty.units", "units", "landmarks", tensors),
+            take("uncertainty.own", "float32", "3"),
+            take("uncertainty.shared", "float32", "3"),
+            take("uncertainty.bias", "float32", "landmarks"),
+            take("uncertainty.usual", "float32", "landmarks"),
         )
     model = Model(
         mean_shape=mean_shape,
@@ -110,10 +113,25 @@ def assemble(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:
         detector=header["detector"] and _detector(header["detector"], tensors),
         scheme=_scheme(header["scheme"], len(mean_shape)),
         origin=Origin(**header["origin"]),
+        uncertainty=uncertainty,
     )
     if tensors.unread:
         raise InputError(f"the model has arrays that are not expected: {sorted(tensors.unread)}.")
     return model
+
+
+def _linear(name: str, rows: str, outputs: str, tensors: _Tensors) -> Linear:
+    def take(part: str, dtype: str = "float32", columns: str = "") -> Any:
+        return tensors.take(f"{name}.{part}", dtype, f"{rows} {columns}")
+
+    is_tuned = tensors.unread[f"{name}.codes"].dtype == np.float32
+    return Linear(
+        take("codes", "float32" if is_tuned else "int8", "features"),
+        take("scale"),
+        take("bias"),
+        take("basis", "float16", outputs),
+        take("floor") if f"{name}.floor" in tensors.unread else None,
+    )
 
 
 def _channels(gradients: dict[str, Any] | None) -> tuple[Channels, int]:
@@ -148,19 +166,17 @@ def _detector(entries: dict[str, Any], tensors: _Tensors) -> Detector:
 
 
 def _scheme(entries: dict[str, Any], landmarks: int) -> Scheme:
-    names, mirror, eyes = (
-        tuple(entries["names"]),
-        tuple(entries["mirror"]),
-        tuple(map(tuple, entries["eyes"])),
-    )
+    names, mirror, numbers = (tuple(entries[part]) for part in ("names", "mirror", "numbers"))
+    is_face = bool(entries["is_face"])
     if not (
-        {len(names), len(mirror)} <= {0, landmarks}
+        {len(names), len(mirror), len(numbers)} <= {0, landmarks}
         and all(isinstance(name, str) for name in names)
-        and len(eyes) in (0, 2)
-        and all(type(index) is int and 0 <= index < landmarks for index in sum(eyes, mirror))
+        and all(type(index) is int and index >= 0 for index in mirror + numbers)
+        and max(mirror, default=0) < landmarks
+        and (not is_face or (max(numbers) < 68 if numbers else landmarks == 68))
     ):
         raise InputError(f"the header's scheme does not fit {landmarks} landmarks.")
-    return Scheme(names, mirror, eyes)
+    return Scheme(names, mirror, is_face, numbers)
 
 
 def _table(header: dict[str, Any], tensors: _Tensors) -> Table:

@@ -21,6 +21,7 @@ from esrjax.cascade.linear import Linear
 from esrjax.cascade.model import Model
 from esrjax.cascade.origin import Origin
 from esrjax.cascade.stage import Stage
+from esrjax.cascade.uncertainty import UncertaintyHead
 from esrjax.detector.model import Detector, Search
 from esrjax.detector.network import Layer
 from esrjax.features.channels import Pixels
@@ -34,7 +35,17 @@ from esrjax.models.migrations import from_version_1
 VERSION = 2
 TABLE_KINDS = {DenseTable: "dense", PcaTable: "pca", SparseTable: "sparse"}
 _PARTS = {Model, Stage, Probes, Ferns, Linear, ConfidenceHead, Quantised, Framing}
-_PARTS |= {Pixels, Gradients, Scheme, Origin, Detector, Layer, Search, *TABLE_KINDS}
+_PARTS |= {
+    Pixels,
+    Gradients,
+    Scheme,
+    Origin,
+    Detector,
+    Layer,
+    Search,
+    UncertaintyHead,
+    *TABLE_KINDS,
+}
 _PLAIN = (int, float, str, tuple, list, dict, type(None), np.generic, np.ndarray, jax.Array)
 _HEADER_KEY = "esrjax"
 

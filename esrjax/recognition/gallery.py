@@ -64,7 +64,7 @@ class Gallery:
     def __init__(self, path: PathLike, model: Model | None = None) -> None:
         self.path = Path(path)
         self.model = pretrained() if model is None else model
-        if not self.model.scheme.is_face:
+        if not self.model.scheme.is_face or self.model.scheme.numbers:
             raise InputError("a gallery needs a model of the 68 landmarks of a face.")
         made_by = f"{FEATURES_VERSION} {nmf.Settings()}".encode() + to_bytes(self.model)
         self._recipe = hashlib.sha256(made_by).hexdigest()

@@ -4,12 +4,11 @@ import os
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal
 
 from esrjax._base.errors import InputError, listed
 
 NameSource = Literal["folder", "top-folder", "file", "file-with-number", "file-without-number"]
-Key = TypeVar("Key")
 # Of some groups of photos: the share of strangers that are less alike than they, if it can be told.
 Likeness = Callable[[Sequence[Sequence[Path]]], float | None]
 
@@ -81,7 +80,7 @@ def people_of(
     return people
 
 
-def _grouped(photos: Sequence[Path], key: Callable[[Path], Key]) -> dict[Key, list[Path]]:
+def _grouped[Key](photos: Sequence[Path], key: Callable[[Path], Key]) -> dict[Key, list[Path]]:
     groups: dict[Key, list[Path]] = {}
     for photo in photos:
         groups.setdefault(key(photo), []).append(photo)

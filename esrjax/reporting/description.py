@@ -15,6 +15,7 @@ from esrjax.data.dataset import Dataset
 from esrjax.data.formats import load_dataset
 from esrjax.data.formats.choice import SUFFIXES
 from esrjax.features.gradients import Gradients
+from esrjax.models.bundled import path_of
 from esrjax.models.file import TABLE_KINDS, load, to_bytes
 from esrjax.recognition.gallery import Gallery
 from esrjax.recognition.store import MAGIC
@@ -27,6 +28,7 @@ _SAMPLE = 16
 
 def opened(path: PathLike, **reading: Any) -> Subject:
     """Whatever is at `path`. The options for `reading` are those of `load_dataset`."""
+    path = path_of(Path(path))
     if Path(path).is_file():
         with Path(path).open("rb") as file:
             if file.read(len(MAGIC)) == MAGIC:
@@ -78,7 +80,7 @@ def picture(subject: Subject) -> np.ndarray:
 def _describe_detector(model: Model) -> dict[str, str]:
     if not (detector := model.detector):
         lent = model.scheme.is_face and model.framing.boxes != "image"
-        return {"detector": "none, so the bundled one is used" if lent else "none"}
+        return {"detector": "none, so the `open` one is used" if lent else "none"}
     search, size = detector.search, sum(array.nbytes for array in jax.tree.leaves(detector))
     parts = [
         f"{shown_size(size)}, for sizes from {search.smallest:.0f} pixels",
@@ -99,6 +101,12 @@ def _describe_model(model: Model) -> dict[str, Any]:
         "landmarks": model.landmarks,
         "landmark_names": list(model.scheme.names),
         "mirror": list(model.scheme.mirror),
+        **(
+            {"chosen_landmarks": " ".join(map(str, model.scheme.numbers))}
+            if model.scheme.numbers
+            else {}
+        ),
+        "uncertainty": model.uncertainty is not None,
         "stages": model.stage_count,
         "ferns_per_stage": model.ferns_per_stage,
         "depth": model.depth,

@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from esrjax.cascade.model import Model
 from esrjax.data.crops import Crop
 from esrjax.data.dataset import Dataset
 from esrjax.data.images import fingerprint
+from esrjax.data.scales import scale_of
 from esrjax.geometry.boxes import follow_the_landmarks
 from esrjax.geometry.frames import squares
 from esrjax.geometry.metrics import (
@@ -28,6 +30,8 @@ from esrjax.inference.locating import BoxChoice, in_order_of, usual_source, with
 from esrjax.inference.matching import match_all
 
 logger = logging.getLogger(__name__)
+
+_SUSPECT = 3.0  # Times the usual error.
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +50,7 @@ class Evaluation:
         missed: The labelled objects that the detector did not find. They have no part in the
             errors. None if the objects were framed some other way.
         invented: The results that match no label.
+        scale: A pixel's size in real units, if that is to stand for the records' own `SCALE`.
     """
 
     data: Dataset
@@ -58,6 +63,7 @@ class Evaluation:
     boxes_from_truth: bool
     missed: int | None = None
     invented: int | None = None
+    scale: float | None = None
 
     @property
     def errors(self) -> Float[np.ndarray, " records"]:
@@ -84,6 +90,36 @@ class Evaluation:
         return known_mean(self.landmark_errors, axis=0)
 
     @property
+    def in_units(self) -> Float[np.ndarray, "records landmarks"]:
+        """The errors in real units. NaN for a record that has no scale."""
+        scales = np.array([scale_of(notes, self.scale) for notes in self.data.notes])
+        return np.linalg.norm(self.result.points - self.data.points, axis=2) * scales[:, None]
+
+    def suspects(self, count: int = 20) -> list[dict[str, Any]]:
+        """The records whose labels lie furthest from the results, against what is usual.
+
+        Each has the `landmarks` that are nearly as far off as its worst, and that one's `error`.
+        """
+        errors, suspects = self.landmark_errors, []
+        usual = np.ma.median(np.ma.masked_invalid(errors), axis=0).filled(0)
+        ratios = np.nan_to_num(errors / (usual + np.nanmedian(errors) + 1e-9) * 2)
+        names = self.data.landmark_names or range(self.data.landmarks)
+        for record in np.argsort(-ratios.max(axis=1), kind="stable")[:count]:
+            order = np.argsort(-(own := ratios[record]))
+            if own.max() > _SUSPECT:
+                suspect = {
+                    "record": self.data.names[record],
+                    "image": str(image)
+                    if isinstance(image := self.data.images[record], Path)
+                    else None,
+                    "landmarks": [names[index] for index in order if own[index] > own.max() / 2],
+                    "error": float(errors[record, order[0]]),
+                    "times_usual": float(own.max()),
+                }
+                suspects.append(suspect)
+        return suspects
+
+    @property
     def detection(self) -> dict[str, float]:
         """What was found, missed and invented. Empty if the model did not look for objects."""
         if self.missed is None or self.invented is None:
@@ -101,12 +137,20 @@ class Evaluation:
     def summary(self) -> dict[str, Any]:
         """The figures, ready for JSON."""
         names = "normaliser mean median limit failure_rate auc trained_on left_out boxes_from_truth"
-        return {
+        figures = {
             "records": len(self.data),
             **self.detection,
             **{name: getattr(self, name) for name in names.split()},
-            "by_landmark": [None if np.isnan(e) else float(e) for e in self.by_landmark],
+            "by_landmark": _for_json(self.by_landmark),
         }
+        if not np.isnan(real := self.in_units).all():
+            figures["mean_in_units"] = float(known_mean(known_mean(real, axis=1), axis=0))
+            figures["by_landmark_in_units"] = _for_json(known_mean(real, axis=0))
+        return figures
+
+
+def _for_json(errors: np.ndarray) -> list[float | None]:
+    return [None if np.isnan(error) else float(error) for error in errors]
 
 
 def evaluate(
@@ -117,6 +161,7 @@ def evaluate(
     limit: float = 10.0,
     starts: int | None = None,
     boxes: BoxChoice | None = None,
+    scale: float | None = None,
 ) -> Evaluation:
     """Align every record, framed as the model was in training, and measure the error.
 
@@ -131,6 +176,7 @@ def evaluate(
         limit: A record with a larger error counts as a failure.
         starts: As for `align`.
         boxes: Frames the records another way, as it does in `train`.
+        scale: A pixel's size in real units. By default each record's `SCALE` gives it, if any.
 
     >>> esrjax.evaluate(model, data, normaliser="pixels").mean < 1
     True
@@ -138,7 +184,7 @@ def evaluate(
     data = in_order_of(model, data)
     if not 0 < limit < np.inf:
         raise InputError(f"the failure limit must be a positive number, not {limit}.")
-    scheme = model.scheme
+    scheme, _ = model.scheme, [scale_of(notes, scale) for notes in data.notes]
     normaliser = normaliser or usual_normaliser(scheme)
     total = len(data)
     unit_boxes = np.tile([0.0, 0, 1, 1], (total, 1))
@@ -184,7 +230,17 @@ def evaluate(
     ):
         logger.warning("The boxes follow the true landmarks, so the error flatters the model.")
     errors = landmark_errors(result.points, data.points, frames, normaliser, scheme)
-    counts = (scored - len(data), len(matches.invented)) if matches else (None, None)
+    missed, invented = (scored - len(data), len(matches.invented)) if matches else (None, None)
     return Evaluation(
-        data, result, errors, normaliser, limit, trained_on, total - scored, from_truth, *counts
+        data,
+        result,
+        errors,
+        normaliser,
+        limit,
+        trained_on,
+        total - scored,
+        from_truth,
+        missed,
+        invented,
+        scale,
     )

@@ -1,15 +1,16 @@
 """The pictures that are written for each aligned photo: a drawing, and upright face crops."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+
+import numpy as np
 
 from esrjax._base.errors import InputError
 from esrjax._base.files import prepare_folder
 from esrjax.data.images import read_image, write_image
 from esrjax.data.paths import output_stems
 from esrjax.inference.photos import PhotoResult
-from esrjax.recognition.normalisation import aligned_crop
 from esrjax.reporting.drawing import draw
 
 _CROP_NAME = re.compile(r"(.*)\.face[1-9][0-9]*\.png", re.DOTALL)
@@ -23,13 +24,13 @@ class PictureFiles:
         photos: Sequence[Path],
         drawings: Path | None,
         crops: Path | None,
-        crop_size: int,
+        cut: Callable[[np.ndarray, np.ndarray], np.ndarray],
         *,
         force: bool,
         inputs: Sequence[Path],
     ) -> None:
         self._stems, self._drawings = output_stems(photos), drawings
-        self._crops, self._crop_size = crops, crop_size
+        self._crops, self._cut = crops, cut
         self._old_crops: dict[str, list[str]] = {}
         sources = {photo.parent.resolve() for photo in photos}
         for folder in filter(None, (drawings, crops)):
@@ -55,10 +56,11 @@ class PictureFiles:
             return
         image = read_image(result.photo, colour=True)
         if self._drawings:
-            write_image(self._drawings / f"{stem}.png", draw(image, shapes, result.boxes))
+            drawn = draw(image, shapes, result.boxes, result.alignment.uncertainty)
+            write_image(self._drawings / f"{stem}.png", drawn)
         if self._crops:
             names = [f"{stem}.face{number}.png" for number in range(1, len(shapes) + 1)]
             for name, points in zip(names, shapes):
-                write_image(self._crops / name, aligned_crop(image, points, self._crop_size))
+                write_image(self._crops / name, self._cut(image, points))
             for stale in {*self._old_crops.get(stem, ())} - {*names}:
                 (self._crops / stale).unlink()

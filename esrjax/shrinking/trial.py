@@ -32,7 +32,9 @@ class Trial:
         """Hold out photos that the model has not seen, where the data has enough of them."""
         framed = framed_for(model, data)
         config = Config.recorded(model.origin.config)
-        config = config.replace(stages=model.stage_count, validation=_HELD_OUT, least_images=0)
+        config = config.replace(
+            stages=model.stage_count, validation=_HELD_OUT, least_images=0, folds=0
+        )
         config = config if model.scheme.mirror else config.replace(mirror=False)
         seen = model.origin.photos.split()
         split = split_data(*framed, model.framing, model.scheme, config, key=key, seen=seen)

@@ -18,9 +18,14 @@ from esrjax._base.errors import InputError
 from esrjax._base.files import write_atomically
 from esrjax.features.gradients import Gradients
 from esrjax.learning import State, detection
+from esrjax.learning.config import Config
 from esrjax.training.cluster import is_leader
 
+logger = logging.getLogger(__name__)
+
 VERSION = 2
+_AS_IN_VERSION_1 = {"detector": False, "units": 0, "folds": 0, "covered": 0, "rarity": 0}
+_AS_IN_VERSION_1 |= {"most_samples": 10**9}
 _MARKER = "esrjax-checkpoint.json"
 _STEPS = "stages"
 _ROUNDS = "detector"
@@ -36,10 +41,15 @@ def _is_news(record: logging.LogRecord) -> bool:
     return "Skipping merge of OCDBT" not in record.getMessage()
 
 
-def version_of(folder: Path) -> int | None:
-    """The format that the run in a folder was begun in, if there is one."""
+def resumed_config(folder: Path, config: Config) -> Config:
+    """The settings to go on with. A run of version 1 keeps those of its day, and learns no more."""
     marker = folder / _MARKER
-    return json.loads(marker.read_bytes()).get("version") if marker.is_file() else None
+    if not marker.is_file() or (stored := json.loads(marker.read_bytes())).get("version") != 1:
+        return config
+    logger.info("%s is of an earlier release. The run ends with its own settings.", folder)
+    # The reach on record may have been adapted to the crop already.
+    settings = stored["settings"] | {"last_reach": config.last_reach}
+    return config.replace(**settings, **_AS_IN_VERSION_1).checked()
 
 
 class Checkpoints:
@@ -78,7 +88,8 @@ class Checkpoints:
         cure = "Run the command that made it, or delete it to start afresh."
         if marker.is_file():
             theirs = json.loads(marker.read_bytes())
-            theirs["version"] = max(theirs.get("version", 0), VERSION)
+            if theirs.get("version") == 1:  # Its settings are the ones in use.
+                theirs |= {"version": VERSION, "settings": identity.get("settings")}
             if other := [name for name in identity if theirs.get(name) != identity[name]]:
                 raise InputError(
                     f"{self.folder} is of a run with other {' and '.join(other)}. {cure}"

@@ -11,6 +11,7 @@ from jaxtyping import PRNGKeyArray
 from compress import PcaTable, SparseTable
 from esrjax._base.errors import InputError
 from esrjax._base.forking import refuse_in_forked_child
+from esrjax.cascade.linear import NO_FLOOR
 from esrjax.cascade.model import Model
 from esrjax.cascade.stage import Stage
 from esrjax.data.dataset import Dataset
@@ -20,6 +21,7 @@ from esrjax.learning.config import Config
 from esrjax.learning.regression import Observations, moved
 from esrjax.learning.state import Shapes
 from esrjax.training.failure import judged
+from esrjax.training.folds import Folds
 from esrjax.training.preparation import framed_for
 from esrjax.training.progress import Progress
 from esrjax.training.run import Run, steps_on, validation_error
@@ -100,9 +102,10 @@ def fine_tune(
     origin = replace(
         model.origin,
         terms=" ".join(filter(None, (model.origin.terms, terms))),
+        format=data.format,
         photos=" ".join(sorted({*model.origin.photos.split(), *split.photos.split()})),
     ).after(f"Fine-tuned on {split.summary}{progress(count)}.")
-    return _extended(replace(model, origin=origin), history[count])
+    return _finished(replace(model, origin=origin), history[count])
 
 
 def _after(model: Model, examples: Examples, config: Config, key: PRNGKeyArray) -> Run:
@@ -116,9 +119,9 @@ def _after(model: Model, examples: Examples, config: Config, key: PRNGKeyArray) 
     return replace(run, state=replace(state, first_progress=state.first_progress + _FROM_PROGRESS))
 
 
-def _extended(model: Model, runs: Sequence[Run]) -> Model:
-    """The model with the first run's stages after its own, and a confidence for the whole."""
-    run, state = runs[0], runs[0].own_state()
+def _extended(model: Model, run: Run) -> Run:
+    """The run, with the model's stages before its own."""
+    state = run.own_state()
 
     def joined(old: np.ndarray, new: np.ndarray) -> np.ndarray:
         # A linear term is cut or padded to the rank that the others were compressed to.
@@ -126,11 +129,20 @@ def _extended(model: Model, runs: Sequence[Run]) -> Model:
         fitted[:, : new.shape[1]] = new[: state.done, : old.shape[1]]
         return np.concatenate([old, fitted])
 
-    stages = jax.tree.map(joined, jax.device_get(model.stages), state.stages)
-    whole = replace(run.state, stages=stages, done=model.stage_count + state.done)
-    verdicts = [each.verdict() for each in runs if each.examples.held_out.any()]
-    verdict = jax.tree.map(lambda *v: np.median(v), *verdicts) if verdicts else None
-    tuned = replace(run, state=whole).finish(verdict or run.verdict())
+    new, linear = state.stages, state.stages.linear
+    if linear and model.stages.linear and model.stages.linear.floor is not None:
+        new = replace(new, linear=replace(linear, floor=0 * linear.bias + NO_FLOOR))
+    stages = jax.tree.map(joined, jax.device_get(model.stages), new)
+    return replace(
+        run, state=replace(run.state, stages=stages, done=model.stage_count + state.done)
+    )
+
+
+def _finished(model: Model, runs: Sequence[Run]) -> Model:
+    """The first run's model, with heads for the whole. Any other runs are its folds."""
+    run, *others = (_extended(model, each) for each in runs)
+    verdict = Folds([each for each in runs if each.examples.held_out.any()]).verdict()
+    tuned = run.finish(verdict or run.verdict(), Folds(others).fits(run.examples.training))
     tuned = replace(
         tuned, detector=model.detector, origin=model.origin, default_starts=model.default_starts
     )
@@ -166,6 +178,9 @@ def _config_of(model: Model) -> Config:
         depth=model.depth,
         ferns_per_stage=model.ferns_per_stage,
         linear=linear is not None,
+        units=0,
+        folds=0,
+        rarity=0,
         least_samples=min(config.least_samples, 8000),
         # A few images are soon learnt by heart, however many starts each has.
         ridge=_RIDGE,

@@ -1,5 +1,8 @@
 """Refusing, at the start, a job that cannot fit."""
 
+from collections.abc import Iterator
+from pathlib import Path
+
 import jax
 import psutil
 
@@ -8,11 +11,26 @@ from esrjax.geometry.framing import Framing
 from esrjax.learning.config import Config
 from esrjax.learning.starts import starts_per_image
 
+_LIMITS = {"": "memory.max", "memory": "memory.limit_in_bytes"}  # In versions 2 and 1.
+
 
 def available_bytes() -> int:
     """What this process's devices can still hold."""
     limits = [(device.memory_stats() or {}).get("bytes_limit") for device in jax.local_devices()]
-    return sum(filter(None, limits)) or psutil.virtual_memory().available
+    return sum(filter(None, limits)) or min([psutil.virtual_memory().available, *rooms_in()])
+
+
+def rooms_in(root: Path = Path("/")) -> Iterator[int]:
+    """What is left under the limit of each of Linux's control groups that this process is in."""
+    listing = root / "proc/self/cgroup"
+    for line in listing.read_text().splitlines() if listing.is_file() else ():
+        _, controller, group = line.split(":", 2)
+        for folder in (
+            (own := Path(group.lstrip("/")), *own.parents) if controller in _LIMITS else ()
+        ):
+            file = root / "sys/fs/cgroup" / controller / folder / _LIMITS[controller]
+            if file.is_file() and (limit := file.read_text().strip()).isdecimal():
+                yield int(limit) - psutil.Process().memory_info().rss
 
 
 def check_memory(images: int, landmarks: int, framing: Framing, config: Config) -> None:

@@ -40,7 +40,7 @@ def choose_mirror(
     """Each landmark's mirror image, or nothing to train without mirroring."""
     if config.mirror is False or framing.handed:
         return ()
-    if scheme.is_face:
+    if scheme.is_face:  # Of one side alone, the mirror images would be other landmarks.
         return scheme.mirror
     # Tools write partners by default, so those that the data gives go to a trial like any others.
     mirror = scheme.mirror or infer_mirror(known_mean(cluster.joined(training.truth), axis=0))

@@ -9,12 +9,14 @@ import numpy as np
 from esrjax._base.errors import InputError, check_choice, listed
 from esrjax.data.dataset import Dataset
 from esrjax.data.images import image_size
+from esrjax.data.subsets import with_landmarks
 from esrjax.geometry import frames as frame_tools
 from esrjax.geometry.frames import Frames
 from esrjax.geometry.framing import BoxSource
 from esrjax.geometry.schemes import Scheme
 from esrjax.inference.locating import BoxChoice, sharing_an_image, with_boxes
 from esrjax.learning.config import Config
+from esrjax.models.bundled import Name
 from esrjax.training.survey import MOST, survey
 
 logger = logging.getLogger(__name__)
@@ -45,13 +47,13 @@ class Plan:
     data: Dataset
     scheme: Scheme
     source: BoxSource
-    detector: Literal["own", "bundled", "none"] = "none"
+    detector: Literal["own", "none"] | Name = "none"
     frames: Frames | None = None
     handed: bool = False
     turn: float = _LEAST_TURN
 
 
-def plan_for(data: Dataset, config: Config, boxes: BoxChoice | None) -> Plan:
+def plan_for(data: Dataset, config: Config, boxes: BoxChoice | None, finder: Name = "open") -> Plan:
     """Objects are turned upright unless their boxes, or their whole images, frame them well."""
     check_choice("boxes", boxes, (*get_args(BoxSource), "landmarks", None))
     if boxes == "image" and (config.turn or config.detector):
@@ -65,7 +67,8 @@ def plan_for(data: Dataset, config: Config, boxes: BoxChoice | None) -> Plan:
 
     bundled_suits = config.turn <= _FACE_TURN and (seen.lean <= _ANY_ANGLE or not free)
     if scheme.is_face and boxes != "image" and bundled_suits and not config.detector:
-        return Plan(data, scheme, "given" if boxed else "detector", "bundled" if free else "none")
+        data = data if boxed else with_boxes(data, "detector", finder)
+        return Plan(data, scheme, "given" if boxed else "detector", finder if free else "none")
     upright = config.turn or boxes == "detector" or (free and (handed or seen.lean > _LEANING))
     if boxed and not upright:
         return Plan(data, scheme, "given", "own" if free else "none")
@@ -77,6 +80,17 @@ def plan_for(data: Dataset, config: Config, boxes: BoxChoice | None) -> Plan:
     data, frames = with_frames(data, seen.frames)
     detector: Any = "own" if free else "none"
     return Plan(data, replace(scheme, mirror=mirror), "detector", detector, frames, handed, turn)
+
+
+def plan_for_part(
+    data: Dataset, chosen: list[int], config: Config, boxes: BoxChoice | None, finder: Name
+) -> Plan:
+    """The whole object is framed, as that is what a detector sees. Some landmarks are learnt."""
+    plan = plan_for(data, config, boxes, finder)
+    part = with_landmarks(plan.data, chosen)
+    kept = part.known.any(axis=1)
+    frames = None if plan.frames is None else plan.frames[kept]
+    return replace(plan, data=part[kept], scheme=plan.scheme.part(chosen), frames=frames)
 
 
 def with_frames(data: Dataset, frames: Frames) -> tuple[Dataset, Frames]:

@@ -25,10 +25,10 @@ from esrjax._base.compilation import (
 from esrjax.cascade.model import Model
 from esrjax.geometry.metrics import usual_errors
 from esrjax.learning import Examples, Report, State
-from esrjax.learning.calibration import calibrate
 from esrjax.learning.config import Config
+from esrjax.learning.fits import Fits, fit_examples
 from esrjax.learning.regression import prepare_stage, read_features
-from esrjax.learning.steps import Beginning, Steps, advance, begin
+from esrjax.learning.steps import Beginning, Steps, advance, begin, calibrate
 from esrjax.learning.verdict import Verdict
 from esrjax.training import cluster
 
@@ -63,11 +63,11 @@ class Run:
         """
         mesh = mesh_of(tuple(jax.local_devices()[:1] if alone else jax.devices()))
         rows = rows or cluster.rows_per_process(padded_count(len(examples.crops)), mesh)
-        padded: dict[str, Any] = {name: _padded(getattr(examples, name), rows) for name in _ROWS}
+        filled: dict[str, Any] = {name: padded(getattr(examples, name), rows) for name in _ROWS}
         gaps, decoys = np.array([examples.has_gaps]), np.arange(len(examples.decoys))
         examples = replace(
             examples,
-            **padded,
+            **filled,
             decoys=examples.decoys[np.resize(decoys, padded_count(len(decoys)))],
             has_gaps=bool((gaps if alone else cluster.joined(gaps)).any()),
         )
@@ -86,11 +86,18 @@ class Run:
             state, report = learning.update(state, self.spread, self.config, steps=steps)
             yield replace(self, state=state), jax.device_get(report)
 
-    def compile_finish(self) -> None:
-        """For another thread to call while the stages run."""
+    def compile_finish(self, unseen: int = 0) -> None:
+        """For another thread to call while the stages run. `finish` will get `unseen` more fits."""
         model = _abstract(self.state.as_model(self.examples.framing, self.config))
-        program: Any = steps_on(self.mesh).calibrate
-        program.lower(model, self.examples.bare(), Verdict(*np.zeros(2, "f4"))).compile()
+        steps: Any = steps_on(self.mesh)
+        program = steps.fit.lower(model, self.examples.bare())
+        fits = jax.tree.map(
+            lambda x: jax.ShapeDtypeStruct((x.shape[0] + unseen, *x.shape[1:]), x.dtype),
+            program.out_info,
+        )
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(program.compile)
+            steps.calibrate.lower(model, fits, Verdict(*np.zeros(2, "f4"))).compile()
 
     def own_state(self) -> State:
         """On the host, with the shapes of this process's examples."""
@@ -107,14 +114,26 @@ class Run:
         verdict = Verdict.of(state.fits(self.config), state.mean_shape, self.examples)
         return cluster.leaders(verdict) if self.mesh.is_multi_process else verdict
 
-    def finish(self, verdict: Verdict) -> Model:
-        """The model. Its confidence is learnt from the first process's examples."""
-        steps = steps_on(self.mesh)
-        verdict = jax.tree.map(np.float32, verdict)
+    def unseen_fits(self, teaching: np.ndarray) -> Fits:
+        """For a fold: the fits of what it holds out, and of the other `teaching` rows it spares."""
+        examples, state = self.examples, self.own_state()
+        copies = padded(teaching, len(examples.crops)) & ~examples.training & ~examples.held_out
+        model = state.as_model(examples.framing, self.config)
+        both = replace(examples.bare(), training=copies | examples.held_out)
+        fits = jax.device_get(steps_on(self.mesh).fit(model, both))
+        fits = replace(fits, unseen=fits.trained, trained=fits.unseen)
+        return jax.tree.map(lambda part: part[fits.held | fits.unseen], fits)
+
+    def finish(self, verdict: Verdict, unseen: Fits | None = None) -> Model:
+        """The model. Its heads are learnt from the first process's examples."""
         model = learning.finish(
-            self.own_state(), self.examples, self.config, verdict=verdict, steps=steps
+            *(self.own_state(), self.examples, self.config),
+            verdict=jax.tree.map(np.float32, verdict),
+            unseen=unseen,
+            steps=steps_on(self.mesh),
         )
-        return jax.device_put(replace(model, confidence=cluster.leaders(model.confidence)))
+        confidence, uncertainty = cluster.leaders((model.confidence, model.uncertainty))
+        return jax.device_put(replace(model, confidence=confidence, uncertainty=uncertainty))
 
 
 def validation_error(runs: Sequence[Run]) -> float:
@@ -123,7 +142,7 @@ def validation_error(runs: Sequence[Run]) -> float:
     return float(known_mean(cluster.joined(errors) if runs[0].mesh.is_multi_process else errors, 0))
 
 
-def _padded(array: np.ndarray, rows: int) -> np.ndarray:
+def padded(array: np.ndarray, rows: int) -> np.ndarray:
     return (
         array
         if len(array) == rows
@@ -184,5 +203,6 @@ def steps_on(mesh: Mesh) -> Steps:
         compile_for("samples", sharded(prepare_stage, (WHOLE,), lambda _: (WHOLE, SPLIT))),
         compile_for("crops", sharded(read_features, (WHOLE,), lambda _: SPLIT)),
         compile_for("samples", sharded(advance, (WHOLE, WHOLE, SPLIT), lambda own: (own, WHOLE))),
-        compile_for("crops, once", calibrate),
+        compile_for("crops", fit_examples),
+        compile_for("samples, once", calibrate),
     )

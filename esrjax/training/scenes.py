@@ -32,7 +32,7 @@ class Photo:
 
 def scenes_of(photos: Sequence[Photo], search: Search, *, turn: float, mirror: bool) -> Scenes:
     """Each photo is kept no finer than the search needs. `turn` is in degrees."""
-    order = np.random.default_rng(0).permutation(len(photos))
+    order = np.random.default_rng(0).permutation(len(photos)).tolist()
     kept: list[Photo] = []
     octaves, sizes, room = [], [], _MOST_BYTES
     for photo, pyramid, own in ordered_map(lambda index: _reduced(photos[index], search), order):

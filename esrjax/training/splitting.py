@@ -19,9 +19,9 @@ from esrjax.geometry.schemes import Scheme
 from esrjax.learning.config import Config
 from esrjax.learning.examples import Examples, LabelledCrops
 from esrjax.training import cluster, preparation
-from esrjax.training.augmentation import with_varied_copies
+from esrjax.training.augmentation import copied_rows, cover, varied_copies
 from esrjax.training.mirroring import choose_mirror, with_mirror_images
-from esrjax.training.validation import hold_out, photo_keys, source_photos
+from esrjax.training.validation import hold_out, is_cross_validated, photo_keys, source_photos
 
 logger = logging.getLogger(__name__)
 
@@ -32,13 +32,16 @@ _ENOUGH_UNSEEN = 30
 class Split:
     """This process's examples, and what all processes' come to.
 
-    The training rows are one crop of each record, and then rounds of copies. `sources` are those
-    records' photos. `held` are the records of the data that are held out.
+    The training rows are one crop of each record, and then copies. `sources` has the photo of each
+    of those rows, and `originals` counts the first kind. `held` are the records of the data that
+    are held out.
     """
 
     examples: Examples
     sources: np.ndarray
+    originals: int
     held: np.ndarray
+    is_cross_validated: bool
     photos: str
     digest: str
     summary: str
@@ -48,13 +51,14 @@ class Split:
 
         This serves a set that is too small to spare enough photos for good.
         """
-        examples, rows = self.examples, len(self.examples.crops)
-        fold_of = np.unique(self.sources, return_inverse=True)[1] % count
-        for held in (fold_of == fold for fold in np.unique(fold_of)):
-            training = examples.training & ~np.resize(held, rows)
+        examples, fold_of = self.examples, np.unique(self.sources, return_inverse=True)[1] % count
+        rows = np.arange(len(examples.crops))
+        for fold in np.unique(fold_of):
+            spared = np.isin(rows, np.flatnonzero(fold_of == fold))
+            training = examples.training & ~spared
             if not np.isnan(examples.truth[training]).all(axis=0).any():
                 yield replace(
-                    examples, training=training, held_out=np.pad(held, (0, rows - len(held)))
+                    examples, training=training, held_out=spared & (rows < self.originals)
                 )
 
 
@@ -79,6 +83,8 @@ def split_data(
     all_held = ~np.isin(photos, photos[was_seen])
     if not _ENOUGH_UNSEEN <= all_held.sum() <= len(all_held) / 2:
         all_held = hold_out(photos, config.validation, host_rng(key, 3))
+    if folded := is_cross_validated(photos, config):
+        all_held[:] = False
     if was_seen[all_held].any():
         logger.warning("The model was trained on these images, so its errors are flattering.")
     if np.isnan(truth[~all_held]).all(axis=0).any():
@@ -90,14 +96,17 @@ def split_data(
     own_photos = cluster.own_part(photos, len(data))[~held]
     if mirror := choose_mirror(training, own_photos, framing, scheme, config, key=key):
         training, scheme = with_mirror_images(training, mirror), replace(scheme, mirror=mirror)
-    least = config.least_images // jax.process_count()
-    training = with_varied_copies(training, framing, least, host_rng(key, 4))
+    copied = copied_rows(training.truth, config.least_images // jax.process_count(), config.rarity)
+    sources = own_photos[np.r_[np.arange(len(training)), copied] % len(own_photos)]
+    training += varied_copies(training, copied, framing, host_rng(key, 4))
+    rng, copies = host_rng(key, 6), training[len(own_photos) :]
+    for row in np.flatnonzero(rng.random(len(copies)) < config.covered):
+        cover(copies.crops[row], copies.truth[row], rng.choice(records.crops), framing, rng)
     blanks = textures(len(decoys) // 4, framing, host_rng(key, 5))
     decoys += LabelledCrops(blanks, np.full((len(blanks), data.landmarks, 2), np.nan, np.float32))
 
-    summary = (
-        f"{(~all_held).sum():,} records{' and their mirror images' if mirror else ''}, "
-        f"with {all_held.sum():,} held out"
+    summary = f"{(~all_held).sum():,} records{' and their mirror images' if mirror else ''}, " + (
+        f"checked in {config.folds} folds" if folded else f"with {all_held.sum():,} held out"
     )
     logger.info("Training on %s.", summary)
     if jax.process_count() > 1:
@@ -105,8 +114,10 @@ def split_data(
     digest = hashlib.sha256("".join(keys[:, 1]).encode() + truth.tobytes() + all_held.tobytes())
     return Split(
         Examples.of(training, records[held], framing, scheme, decoys),
-        own_photos,
+        sources,
+        len(own_photos),
         held,
+        folded,
         " ".join(np.unique(keys[~all_held, 1])),
         digest.hexdigest(),
         summary,

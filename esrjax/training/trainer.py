@@ -12,29 +12,32 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
+from esrjax._base.errors import check_choice
 from esrjax._base.files import PathLike, check_output
 from esrjax._base.forking import refuse_in_forked_child
 from esrjax._base.keys import host_rng
 from esrjax.cascade.model import Model
 from esrjax.cascade.origin import Origin
 from esrjax.data.dataset import Dataset
+from esrjax.data.subsets import Choice, chosen_landmarks
 from esrjax.geometry.boxes import follow_the_landmarks
 from esrjax.geometry.frames import of_boxes
 from esrjax.inference.faces import face_detector_for
-from esrjax.inference.locating import BoxChoice, with_boxes
+from esrjax.inference.locating import BoxChoice
 from esrjax.learning import Examples
 from esrjax.learning.algorithm import Extractor
 from esrjax.learning.config import Config
 from esrjax.learning.detection import Scenes
 from esrjax.learning.selection import Selection
-from esrjax.learning.verdict import Verdict
+from esrjax.models.bundled import PATHS, Name
 from esrjax.models.file import check_savable
 from esrjax.training import cluster, own_detector, preparation
-from esrjax.training.checkpoints import Checkpoints, version_of
+from esrjax.training.checkpoints import Checkpoints, resumed_config
 from esrjax.training.detector_run import DetectorRun
 from esrjax.training.failure import judged, save_trained
+from esrjax.training.folds import Folds
 from esrjax.training.memory import check_memory
-from esrjax.training.planning import Plan, plan_for
+from esrjax.training.planning import Plan, plan_for, plan_for_part
 from esrjax.training.progress import Progress
 from esrjax.training.run import Run, validation_error
 from esrjax.training.splitting import Split, split_data
@@ -70,7 +73,7 @@ def examples(
     key = jax.random.key(0) if key is None else key
     config = (config or Config()).checked()
     split, _ = _split(_plan(data, config, boxes), config, key)
-    return jax.device_put(_with_origin(split, terms))
+    return jax.device_put(_with_origin(split, data, terms))
 
 
 def scenes(
@@ -96,6 +99,8 @@ def train(
     *,
     key: PRNGKeyArray,
     boxes: BoxChoice | None = None,
+    landmarks: Choice | None = None,
+    face_detector: Name = "open",
     terms: str = "",
     channels: Extractor | None = None,
     select: Selection | None = None,
@@ -114,6 +119,8 @@ def train(
         key: Decides all that is random.
         boxes: How to frame the objects. By default the data decide: given boxes or the whole
             image where the objects lie the same way in those, and else a detector's frames.
+        landmarks: Those to learn, by name or by number from 0, such as `"36-47"`. By default, all.
+        face_detector: The bundled model whose detector a model of faces gets.
         terms: The conditions of use, which the model and every copy of it carry.
         channels: A feature extractor of your own: see `learning.init`.
         select: A rule of your own for pairs of probes: see `learning.init`.
@@ -125,33 +132,29 @@ def train(
     >>> esrjax.train(data, config, key=key).stage_count
     5
     """
-    config = (config or Config()).checked()
+    config, checkpoints = (config or Config()).checked(), None
     if out is not None:
         check_output(Path(out), force=True)
         check_savable(channels)
-        if version_of(Path(f"{out}.checkpoint")) == 1:  # Such a run must end as it began.
-            config = config.replace(detector=False)
-    plan = _plan(data, config, boxes)
+        config = resumed_config(Path(f"{out}.checkpoint"), config)
+    plan = _plan(data, config, boxes, landmarks, face_detector)
     split, held = _split(plan, config, key)
     parts: dict[str, Any] = {"channels": channels, "select": select}
-    checkpoints = None
     if out is not None:
-        settings = asdict(config.adapted(split.examples.framing))
-        identity = {
-            "data": split.digest,
-            "settings": {name: value for name, value in settings.items() if name not in _DETECTORS},
-            "detector": [settings[name] for name in _DETECTORS] if plan.detector == "own" else None,
-            "parts": {name: getattr(p, "__qualname__", repr(p)) for name, p in parts.items() if p}
-            or None,
-            "seed": int(host_rng(key).integers(2**62)),
-            "devices": jax.device_count(),
-        }
-        checkpoints = Checkpoints(Path(f"{out}.checkpoint"), identity)
+        checkpoints = Checkpoints(
+            Path(f"{out}.checkpoint"), _identity(plan, split, config, parts, key)
+        )
     rows = checkpoints.rows if checkpoints else None
-    run = Run.start(_with_origin(split, terms), config, key, rows=rows, **parts)
+    run = Run.start(_with_origin(split, data, terms), config, key, rows=rows, **parts)
+    variants = split.folds(config.folds) if split.is_cross_validated else ()
+    rows = len(run.examples.crops)
+    folds = Folds([Run.start(examples, config, key, rows=rows, **parts) for examples in variants])
     if checkpoints and checkpoints.done:
         run = replace(run, state=checkpoints.restore(run.state))
         logger.info("Resuming after stage %d.", checkpoints.done)
+    fold_stages = folds.stages()
+    for _ in range(int(run.state.done)):
+        folds = next(fold_stages)
 
     detector_run = None
     if plan.detector == "own":
@@ -161,31 +164,32 @@ def train(
             own_scenes, schedule, jax.random.fold_in(key, _DETECTOR_KEY)
         )
     with ThreadPoolExecutor(2) as pool:
-        pool.submit(run.compile_finish)
+        pool.submit(run.compile_finish, folds.room())
         if detector_run:
             pool.submit(detector_run.compile)
-        for run, report in run.stages():  # noqa: B020
+        for (run, report), folds in zip(run.stages(), fold_stages):  # noqa: B020
             if checkpoints:
                 checkpoints.save(run.state)
             if on_stage:
-                error, scheme = float(report.validation_error), split.examples.scheme
-                on_stage(Progress.of(int(run.state.done), config.stages, error, scheme))
+                error = validation_error(folds.runs) if folds.runs else report.validation_error
+                on_stage(Progress.of(int(run.state.done), config.stages, float(error), plan.scheme))
 
-    validated = cluster.leaders(split.examples.held_out.any())
-    verdict = run.verdict() if validated else _trial_verdict(run, split, key, parts)
-    model = judged(run.finish(verdict or run.verdict()), verdict, run.examples)
-    reached = Progress.of(config.stages, config.stages, validation_error([run]), model.scheme)
+    verdict = run.verdict() if cluster.leaders(split.examples.held_out.any()) else folds.verdict()
+    model = run.finish(verdict or run.verdict(), folds.fits(split.examples.training))
+    model, error = judged(model, verdict, run.examples), validation_error(folds.runs or [run])
+    reached = Progress.of(config.stages, config.stages, error, model.scheme)
     history = [f"{model.origin.history[0].removesuffix('.')}{reached}."]
     model = replace(model, origin=replace(model.origin, history=history))
     if detector_run and not model.origin.failure:
         detector = own_detector.learnt(detector_run, checkpoints, on_round)
         model = own_detector.with_threshold(model, detector, plan.data, held)
         model = own_detector.checked(model, plan.data, held)
-    elif plan.detector == "bundled":
-        model = replace(model, detector=(detector := face_detector_for(model)))
-        logger.warning(
-            "The model has the bundled face detector, which has terms of its own. %s "
-            "`--detector` learns one from your photos instead.",
+    elif plan.detector != "own" and plan.detector != "none":
+        model = replace(model, detector=(detector := face_detector_for(model, plan.detector)))
+        logger.log(
+            logging.WARNING if plan.detector == "research" else logging.INFO,
+            "The model has the `%s` face detector, which has terms of its own. %s",
+            plan.detector,
             detector.terms,
         )
     if out is not None and checkpoints:
@@ -193,9 +197,21 @@ def train(
     return model
 
 
-def _plan(data: Dataset, config: Config, boxes: BoxChoice | None) -> Plan:
+def _plan(
+    data: Dataset,
+    config: Config,
+    boxes: BoxChoice | None,
+    landmarks: Choice | None = None,
+    finder: Name = "open",
+) -> Plan:
     refuse_in_forked_child("training")
-    plan = plan_for(data := preparation.labelled(data), config, boxes)
+    check_choice("face_detector", finder, PATHS)
+    data = preparation.labelled(data)
+    if landmarks is None:
+        plan = plan_for(data, config, boxes, finder)
+    else:
+        chosen = chosen_landmarks(landmarks, data.landmark_names, data.landmarks)
+        plan = plan_for_part(data, chosen, config, boxes, finder)
     given = boxes is None and plan.source == "given"
     if given and follow_the_landmarks(data.boxes, data.points):  # type: ignore[arg-type]
         logger.warning(
@@ -209,7 +225,7 @@ def _split(plan: Plan, config: Config, key: PRNGKeyArray) -> tuple[Split, np.nda
     """This process's examples, and which of all the plan's records are held out."""
     data, records = plan.data, cluster.own_records(plan.data)
     if plan.frames is None:
-        own = with_boxes(data[records], "detector" if plan.source == "detector" else "given")
+        own = data[records]
         frames = of_boxes(own.boxes)  # type: ignore[arg-type]
     else:
         own, frames = data[records], preparation.shaken(plan.frames[records])
@@ -221,23 +237,24 @@ def _split(plan: Plan, config: Config, key: PRNGKeyArray) -> tuple[Split, np.nda
     return split, np.isin(np.arange(len(data)), held)
 
 
-def _with_origin(split: Split, terms: str) -> Examples:
+def _with_origin(split: Split, data: Dataset, terms: str) -> Examples:
     event = f"Trained by esrjax {version('esrjax')} on {split.summary}."
-    return replace(split.examples, origin=Origin([event], terms, photos=split.photos))
+    return replace(
+        split.examples, origin=Origin([event], terms, photos=split.photos, format=data.format)
+    )
 
 
-def _trial_verdict(
-    run: Run, split: Split, key: PRNGKeyArray, parts: dict[str, Any]
-) -> Verdict | None:
-    """A set that could spare no photo is trained once more, without a third of them."""
-    if not run.config.validation or len(set(split.sources)) < 3:
-        return None
-    for fold in split.folds(3):
-        logger.info(
-            "Training again without %d of the records, to check on them.", fold.held_out.sum()
-        )
-        *_, (trial, _) = Run.start(
-            fold, run.config, key, rows=len(run.examples.crops), **parts
-        ).stages()
-        return trial.verdict()
-    return None
+def _identity(
+    plan: Plan, split: Split, config: Config, parts: dict[str, Any], key: PRNGKeyArray
+) -> dict[str, Any]:
+    """Whatever decides a run's result, for its checkpoints."""
+    settings = asdict(config.adapted(split.examples.framing))
+    return {
+        "data": split.digest,
+        "settings": {name: value for name, value in settings.items() if name not in _DETECTORS},
+        "detector": [settings[name] for name in _DETECTORS] if plan.detector == "own" else None,
+        "parts": {name: getattr(p, "__qualname__", repr(p)) for name, p in parts.items() if p}
+        or None,
+        "seed": int(host_rng(key).integers(2**62)),
+        "devices": jax.device_count(),
+    }

@@ -5,15 +5,18 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+import jax
 import numpy as np
 
 from esrjax.data.dataset import Dataset
+from esrjax.learning.config import Config
 
 # iBUG's sets cut a photo's faces into NAME_1, NAME_2 and so on, and dlib's adds NAME_mirror.
 _FACE_NUMBER = re.compile(r"(_[1-9]\d?)?(_mirror)?$")
 _MOST_FACES = 30  # More files than this with one name are a numbered series.
 _FEWEST_PHOTOS = 10
 _FEWEST_HELD_OUT = 3
+_ENOUGH_HELD_OUT = 20
 
 
 def photo_keys(data: Dataset, fingerprints: Sequence[str]) -> np.ndarray:
@@ -48,3 +51,10 @@ def hold_out(photos: np.ndarray, share: float, rng: np.random.Generator) -> np.n
         return np.zeros(len(photos), bool)
     count = max(_FEWEST_HELD_OUT, round(share * len(distinct)))
     return np.isin(photos, rng.permutation(distinct)[:count])
+
+
+def is_cross_validated(photos: np.ndarray, config: Config) -> bool:
+    """Whether the photos that could be spared are too few to calibrate a model on."""
+    count = len(np.unique(photos))
+    wanted = bool(config.folds and config.validation) and jax.process_count() == 1
+    return wanted and count >= _FEWEST_HELD_OUT and config.validation * count < _ENOUGH_HELD_OUT

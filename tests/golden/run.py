@@ -23,6 +23,8 @@ CONFIG = esrjax.Config(
     least_samples=200,
     shrinkage=10.0,
     ridge=0.05,
+    folds=0,
+    rarity=0.0,
 )
 
 

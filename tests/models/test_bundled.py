@@ -8,7 +8,7 @@ from scipy.stats import spearmanr
 import esrjax
 from esrjax.data.images import write_image
 from esrjax.geometry.schemes import IBUG_68
-from esrjax.models.bundled import PATH
+from esrjax.models.bundled import PATHS
 from tests.helpers import distance
 
 
@@ -23,7 +23,7 @@ def test_the_eyes_are_found(points):
 
 
 def test_it_is_small_and_states_its_terms(run):
-    assert PATH.stat().st_size <= 1_100_000
+    assert max(path.stat().st_size for path in PATHS.values()) <= 1_100_000
     assert "research only" in run("info")[1]
 
 
@@ -66,3 +66,29 @@ def test_error_on_real_faces(faces, shared):
     scored = esrjax.evaluate(faces, esrjax.load_dataset(shared / "300w/test"))
     assert scored.mean < 5.1 and not scored.trained_on and not scored.boxes_from_truth
     assert spearmanr(scored.errors, scored.result.confidence).statistic < -0.5
+
+
+def test_the_open_model_names_only_open_data(run, photo, points):
+    described = json.loads(run("info", "open", "--json")[1])
+    for terms in (described["terms"], described["detector_terms"]):
+        assert "FairFace" in terms and "model-labelled" in terms and "research" not in terms
+    assert distance(esrjax.align(esrjax.pretrained("open"), photo).points[17:], points[17:]) < 5
+
+
+@pytest.mark.parametrize(
+    ("size", "padding", "scale"), [(150, 0.25, 0.5), (64, 0.0, 0.3), (200, 0.6, 1)]
+)
+def test_a_crop_in_dlibs_style(photo, points, size, padding, scale):
+    dlib = pytest.importorskip("dlib")
+    turn = cv2.getRotationMatrix2D((260, 230), 20, scale)
+    image = cv2.warpAffine(cv2.GaussianBlur(photo, (0, 0), 2), turn, (512, 600), borderValue=99)
+    points = (points @ turn[:, :2].T + turn[:, 2]).round().astype(int)
+    shape = dlib.full_object_detection(dlib.rectangle(0, 0, 9, 9), [dlib.point(*p) for p in points])
+    ours = esrjax.aligned_crop(image, points, size, padding, style="dlib")
+    assert abs(ours.astype(int) - dlib.get_face_chip(image, shape, size, padding)).mean() < 1.5
+
+
+def test_a_huge_face_is_read_as_a_smaller_one(faces, photo, points):
+    huge = cv2.resize(photo[100:400, 110:410], None, fx=12, fy=12)
+    found = esrjax.align(faces, huge, 12 * np.array([60, 50, 250, 235]))
+    assert distance((found.points + 0.5) / 12 - 0.5 + (110, 100), points) < 2

@@ -1,6 +1,7 @@
 import jax
 import numpy as np
 import pytest
+from scipy import sparse
 from sklearn import decomposition
 from sklearn.datasets import load_digits
 from sklearn.model_selection import GridSearchCV
@@ -94,3 +95,30 @@ def test_an_updated_matcher_is_the_one_built_afresh(copies):
     expected = nmf.matcher(model.factors_).scores(wide)
     np.testing.assert_allclose(model.decision_function(wide), expected, atol=1e-7)
     assert (model.predict(wide[:80]) == Y[:80]).mean() > 0.8
+
+
+def test_sparse_samples_give_the_dense_result():
+    dense, thin = nmf.NMF(6, tol=0, max_iter=30), nmf.NMF(6, tol=0, max_iter=30)
+    expected = dense.inverse_transform(dense.fit_transform(X))
+    rebuilt = thin.inverse_transform(thin.fit_transform(sparse.csr_array(X)))
+    np.testing.assert_allclose(rebuilt, expected, atol=0.02)
+
+
+def test_a_sparse_matrix_that_could_never_be_dense():
+    huge = sparse.random_array((200_000, 100_000), density=1e-6, rng=0)
+    model = nmf.NMF(2, max_iter=10)
+    assert model.fit_transform(huge).shape == (200_000, 2) and np.isfinite(model.components_).all()
+
+
+def test_missing_values_take_no_part_and_are_recovered():
+    rng = np.random.default_rng(0)
+    whole, known = rng.random((80, 3)) @ rng.random((3, 40)), rng.random((80, 40)) > 0.3
+    model = nmf.NMF(3)
+    rebuilt = model.inverse_transform(
+        model.fit_transform(np.where(known, whole, np.nan), mask=known)
+    )
+    assert abs(rebuilt - whole)[~known].mean() < 0.02 * whole.mean()
+    other = nmf.NMF(3).fit(np.ma.array(np.where(known, whole, -7), mask=~known))
+    np.testing.assert_array_equal(other.components_, model.components_)
+    with pytest.raises(ValueError, match="NaN"):
+        model.fit(np.where(known, whole, np.nan), mask=~known)

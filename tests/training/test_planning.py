@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import esrjax
+from esrjax.training.memory import rooms_in
 from esrjax.training.planning import plan_for
 from tests.synthetic import strewn_shapes
 
@@ -47,3 +48,15 @@ def test_faces_get_the_bundled_detector_unless_told_otherwise(faces, photo):
 def test_the_whole_image_cannot_be_turned(shapes):
     with pytest.raises(esrjax.InputError, match="turn"):
         planned(shapes, "image", turn=30)
+
+
+def test_a_containers_limit_is_seen(tmp_path):
+    for name, text in {
+        "proc/self/cgroup": "0::/jobs/one\n",
+        "sys/fs/cgroup/jobs/one/memory.max": "max\n",
+        "sys/fs/cgroup/jobs/memory.max": "90000000000\n",
+    }.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    (room,) = rooms_in(tmp_path)
+    assert 60e9 < room < 90e9

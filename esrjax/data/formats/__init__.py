@@ -9,6 +9,7 @@ import inspect
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from esrjax._base.errors import InputError, blaming
 from esrjax._base.files import PathLike, write_atomically
 from esrjax.data.dataset import Dataset
 from esrjax.data.formats import labelme, pts, stereomorph, table
-from esrjax.data.formats.choice import Format, input_format, output_format
+from esrjax.data.formats.choice import UPWARD, Format, input_format, name_of, output_format
 from esrjax.data.records import as_dataset
 
 logger = logging.getLogger(__name__)
@@ -73,7 +74,7 @@ def load_dataset(
     with nullcontext() if module in (pts, labelme, stereomorph) else blaming(path):
         found = module.read(path, **options)
     with blaming(path):
-        return as_dataset(found, lenient=lenient)
+        return replace(as_dataset(found, lenient=lenient), format=name_of(module) + UPWARD * y_up)
 
 
 def _options(function: Callable[..., Any], **options: object) -> dict[str, object]:

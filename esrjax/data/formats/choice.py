@@ -51,6 +51,18 @@ _SIGNS = {
 }
 _CHOICES = f"a project's folder, or a file that ends in {', '.join(SUFFIXES)}"
 _HEAD = 1 << 20
+UPWARD = ", y up"  # After the name of a table's format.
+
+
+def name_of(module: ModuleType) -> str:
+    """A format's name, or that of the nearest one that is written."""
+    return next((name for name, (own, _) in _WRITTEN.items() if own is module), "tps")
+
+
+def labels_in(folder: Path, name: Format) -> Path:
+    """What to write, for a folder to hold labels in a format."""
+    module, suffix = _WRITTEN[name]
+    return folder if module in _FOLDERS else folder / f"labels{suffix}"
 
 
 def input_format(path: Path) -> tuple[ModuleType, Path]:

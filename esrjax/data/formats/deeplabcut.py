@@ -2,10 +2,12 @@
 
 import logging
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from jaxtyping import Float
 
 from esrjax._base.errors import InputError, blaming, listed
 from esrjax.data.dataset import Dataset
@@ -24,10 +26,11 @@ from esrjax.data.text import written
 
 logger = logging.getLogger(__name__)
 
-HOLDS = frozenset({"landmark names", "individual"})
+HOLDS = frozenset({"landmark names", "individual", "likelihood"})
 PREFIX = "CollectedData"
 _FRAMES = "labeled-data"
 _LEVELS = ("scorer", "individuals", "bodyparts", "coords")
+_AXES = "x", "y", "likelihood"
 _UNIQUE = "single"  # The individual who owns the points that belong to no animal.
 
 
@@ -127,20 +130,42 @@ def encode(data: Dataset, path: Path) -> bytes:
     inside = all(frames.resolve() in image.parent.resolve().parents for image in set(data.paths))
     root = frames.parent if frames.name == _FRAMES and inside else path.parent
     individuals = _individuals(data)
-    animals, rows = list(dict.fromkeys(individuals)), []
+    animals, names, rows = list(dict.fromkeys(individuals)), [], []
+    # DeepLabCut's labelling tool takes no likelihoods in the file that it edits.
+    predicted = not path.name.startswith(PREFIX) and any("likelihood" in n for n in data.notes)
     for records in data.records_by_photo:
-        points = np.full((len(animals), data.landmarks, 2), np.nan)
-        points[[animals.index(individuals[record]) for record in records]] = data.points[records]
-        name = as_text_cell(relative_name(data.paths[records[0]], root))
-        rows.append([name, *(written(value, "") for value in points.ravel().tolist())])
-    parts = data.landmark_names or [str(index) for index in range(data.landmarks)]
+        values = np.full((len(animals), data.landmarks, 2 + predicted), np.nan)
+        for record in records:
+            own = values[animals.index(individuals[record])]
+            own[:, :2], own[:, 2:] = (
+                data.points[record],
+                np.c_[data.notes[record].get("likelihood", 1)],
+            )
+        names.append(relative_name(data.paths[records[0]], root))
+        rows.append(values)
     scorer = path.stem.removeprefix(PREFIX).lstrip("_") or "esrjax"
+    return table_of(names, np.array(rows), scorer, animals, data.landmark_names)
+
+
+def table_of(
+    frames: Sequence[str],
+    values: Float[np.ndarray, "frames animals landmarks 2_or_3"],
+    scorer: str,
+    animals: Sequence[str],
+    parts: Sequence[str],
+) -> bytes:
+    """Labels, or with a likelihood after each x and y, predictions. A lone animal has no name."""
+    parts, axes = parts or list(map(str, range(values.shape[2]))), _AXES[: values.shape[3]]
     columns = [
-        (scorer, animal, part, axis) for animal in animals for part in parts for axis in "xy"
+        (scorer, animal, part, axis) for animal in animals for part in parts for axis in axes
     ]
     header = [list(map(as_text_cell, row)) for row in zip(_LEVELS, *columns)]
-    if animals == [""]:
+    if list(animals) == [""]:
         del header[1]
+    rows = [
+        [as_text_cell(frame), *(written(value, "") for value in row.ravel().tolist())]
+        for frame, row in zip(frames, values)
+    ]
     return table_bytes([*header, *rows])
 
 

@@ -1,125 +1,260 @@
-import * as ort from "./ort.wasm.bundle.min.mjs";
-import { cut } from "./crop.js";
+// Not a module, so that it still runs, and can say what is wrong, when the page is opened from disk.
+"use strict";
 
-const LOST = 0.05; // Below this confidence the box stays where it was.
+const LOST = 0.1; // The confidence under which an object is no longer followed.
 const LONGEST_SIDE = 4096; // Phones refuse larger canvases.
-const [view, status, photo, camera] = ["view", "status", "photo", "camera"].map((id) => document.getElementById(id));
+const SEARCH_EVERY = 12; // Frames, while anything is being followed.
+const SETTLED_MS = 1200; // A count must last this long to be announced.
+const LEAST_DRAG = 12;
+const CAMERA_TROUBLE = {
+  NotAllowedError: "The camera was refused. Allow it in this site's settings, then start it again.",
+  NotFoundError: "No camera was found. Plug one in, or open a photo.",
+  NotReadableError: "The camera is busy. Close the program that is using it, then start it again.",
+};
+
+const byId = (id) => document.getElementById(id);
+const [view, statusLine, photo, camera] = ["view", "status", "photo", "camera"].map(byId);
 const frame = document.createElement("canvas").getContext("2d", { willReadFrequently: true });
 const video = Object.assign(document.createElement("video"), { muted: true, playsInline: true });
-let model, session, box, points, dragFrom;
+let model, image, dragFrom;
+let found = [];
+let zoom = 1; // The source's pixels to one of the frame's.
+let turn = 0; // Each new source ends the work of those before it.
 
-const reporting = (task) => (event) => task(event).catch((error) => (status.textContent = `Sorry: ${error.message}`));
+function say(message, trouble = false) {
+  if (statusLine.textContent !== message) statusLine.textContent = message;
+  statusLine.classList.toggle("trouble", trouble);
+}
+
+function counted() {
+  if (!found.length) return `No ${model.noun} found.`;
+  return `${found.length} ${model.noun}${found.length > 1 ? "s" : ""} found.`;
+}
+
+const advice = () => (model.needsBox ? " This model needs a box: drag one around the object." : "");
+
+// Showing.
 
 function capture(source, width, height) {
-  const scale = Math.min(1, LONGEST_SIDE / Math.max(width, height));
+  zoom = Math.max(1, Math.max(width, height) / LONGEST_SIDE);
+  const size = { width: Math.ceil(width / zoom), height: Math.ceil(height / zoom) };
   for (const canvas of [frame.canvas, view]) {
-    [canvas.width, canvas.height] = [Math.round(width * scale), Math.round(height * scale)];
+    if (canvas.width !== size.width || canvas.height !== size.height) Object.assign(canvas, size);
   }
-  frame.drawImage(source, 0, 0, view.width, view.height);
-  view.hidden = false;
+  frame.fillStyle = "white"; // What shows through a transparent picture.
+  frame.fillRect(0, 0, view.width, view.height);
+  frame.drawImage(source, 0, 0, width / zoom, height / zoom);
+  image = frame.getImageData(0, 0, view.width, view.height);
+  view.hidden = byId("results").hidden = false;
 }
 
-function paint() {
+function paint(dragged) {
   const context = view.getContext("2d");
   const unit = view.width / view.clientWidth;
-  context.drawImage(frame.canvas, 0, 0);
-  Object.assign(context, { strokeStyle: "white", fillStyle: "#ffd600", lineWidth: unit });
-  if (box) context.strokeRect(box[0] + 0.5, box[1] + 0.5, box[2] - box[0], box[3] - box[1]);
-  for (const [x, y] of points ?? []) {
+  const circle = ([x, y], radius) => {
     context.beginPath();
-    context.arc(x + 0.5, y + 0.5, 1.8 * unit, 0, 2 * Math.PI);
-    context.fill();
+    context.arc(x + 0.5, y + 0.5, radius, 0, 2 * Math.PI);
+  };
+  context.drawImage(frame.canvas, 0, 0);
+  Object.assign(context, { fillStyle: "#ffd600", strokeStyle: "#fffa", lineWidth: unit });
+  for (const [left, top, right, bottom] of dragged ? [dragged] : found.map(({ box }) => box)) {
+    context.strokeRect(left + 0.5, top + 0.5, right - left, bottom - top);
+  }
+  context.strokeStyle = "#ff4646";
+  for (const { box, points, uncertainty } of found) {
+    const radius = Math.min(Math.max((box[2] - box[0]) / 12 / Math.sqrt(points.length), 0.8 * unit), 3 * unit);
+    points.forEach((point, i) => {
+      circle(point, radius);
+      context.fill();
+      if (!(uncertainty[i] > 3 * radius)) return;
+      circle(point, uncertainty[i]);
+      context.stroke();
+    });
   }
 }
 
-function centreAndRadius(shape) {
-  const mean = (of) => shape.reduce((sum, point) => sum + of(point), 0) / shape.length;
-  const [x, y] = [mean(([x]) => x), mean(([, y]) => y)];
-  return [x, y, Math.sqrt(mean(([u, v]) => (u - x) ** 2 + (v - y) ** 2))];
+// Sources.
+
+function search(options) {
+  if (!model.needsBox) return model.alignAll(image, options);
+  return [model.align(image, [0, 0, image.width, image.height])].filter((one) => one.confidence > LOST);
 }
 
-/** The box in which the model's mean shape would lie where `shape` does. */
-function boxAround(shape) {
-  const [[x, y, radius], [u, v, meanRadius]] = [shape, model.mean_points].map(centreAndRadius);
-  const { width, height, box_pixels } = model.crop;
-  const step = meanRadius > 0 ? radius / meanRadius : Math.sqrt((box[2] - box[0]) * (box[3] - box[1])) / box_pixels;
-  const [cx, cy, half] = [x + step * ((width - 1) / 2 - u), y + step * ((height - 1) / 2 - v), (step * box_pixels) / 2];
-  return [cx - half, cy - half, cx + half, cy + half];
-}
-
-async function align() {
-  const { pixels, toImage } = cut(frame, box, model.crop);
-  const result = await session.run({ crop: new ort.Tensor("uint8", pixels, [model.crop.height, model.crop.width]) });
-  const [flat, [confidence]] = [result.points.data, result.confidence.data];
-  const found = model.mean_points.map((_, i) => toImage(flat.subarray(2 * i, 2 * i + 2)));
-  points = confidence < LOST ? null : found;
-  status.textContent = points ? `Confidence ${confidence.toFixed(2)}` : "Nothing found there. Drag another box.";
-  view.dispatchEvent(new CustomEvent("landmarks", { detail: { box, pixels, points: found, confidence } }));
-}
-
-async function follow(stream) {
-  while (video.srcObject === stream) {
-    capture(video, video.videoWidth, video.videoHeight);
-    if (box && !dragFrom) await align();
-    paint();
-    if (points && !dragFrom) box = boxAround(points);
-    await new Promise(requestAnimationFrame);
-  }
-}
-
-function reset(message) {
+function stopCamera() {
   video.srcObject?.getTracks().forEach((track) => track.stop());
-  video.srcObject = box = points = null;
-  [camera.textContent, status.textContent] = ["Use the camera", message];
+  video.srcObject = null;
+  camera.textContent = "Start the camera";
+  return ++turn;
 }
 
-photo.onchange = reporting(async () => {
-  if (!photo.files.length) return;
-  const bitmap = await createImageBitmap(photo.files[0], { colorSpaceConversion: "none" });
-  reset("Drag a box around the face or object.");
+async function show(file) {
+  if (!file || !model) return;
+  const own = stopCamera();
+  say(`Looking at ${file.name}…`);
+  const bitmap = await createImageBitmap(file, { colorSpaceConversion: "none" }).catch(() => null);
+  if (own !== turn) return;
+  if (!bitmap) return say(`${file.name} is not a picture that this browser reads. Try a JPEG or PNG.`, true);
   capture(bitmap, bitmap.width, bitmap.height);
+  bitmap.close();
+  found = search();
   paint();
-});
+  say(counted() + advice());
+}
 
-camera.onclick = reporting(async () => {
-  if (video.srcObject) return reset("The camera is off.");
-  if (!navigator.mediaDevices) throw new Error("the camera needs https or localhost.");
-  const stream = await navigator.mediaDevices.getUserMedia({ video: { facingMode: "user" } });
-  reset("Drag a box around the face, and it will be followed.");
-  [video.srcObject, camera.textContent] = [stream, "Stop the camera"];
-  await video.play();
-  await follow(stream);
-});
+const centre = ({ box }) => [(box[0] + box[2]) / 2, (box[1] + box[3]) / 2];
 
-function place({ clientX, clientY }) {
-  const { left, top, width, height } = view.getBoundingClientRect();
-  return [((clientX - left) * view.width) / width - 0.5, ((clientY - top) * view.height) / height - 0.5];
+function isSame(one, other) {
+  const [[x, y], [u, v]] = [one, other].map(centre);
+  return Math.hypot(x - u, y - v) < (one.box[2] - one.box[0]) / 4;
+}
+
+async function film(own) {
+  let [count, since] = [-1, 0];
+  for (let index = 0; own === turn; index++) {
+    capture(video, video.videoWidth, video.videoHeight);
+    const last = found.length;
+    found = model.follow(image, found).filter((one) => one.confidence > LOST);
+    if (found.length < last || index % (last ? SEARCH_EVERY : 3) === 0) {
+      const smallest = Math.max(24, Math.sqrt(image.width * image.height) / 8);
+      found.push(...search(model.noun === "face" ? { smallest } : {}));
+    }
+    found = found.filter((one, i) => !found.slice(0, i).some((other) => isSame(other, one)));
+    if (!dragFrom) paint();
+    if (found.length !== count) [count, since] = [found.length, performance.now()];
+    if (performance.now() - since > SETTLED_MS) {
+      say(`The camera is on. ${counted()}${advice()}`);
+      since = Infinity;
+    }
+    await new Promise((resolve) => requestAnimationFrame(resolve));
+  }
+}
+
+async function startCamera() {
+  const own = stopCamera();
+  if (!navigator.mediaDevices) return say("The camera works only on https or localhost. Open a photo instead.", true);
+  say("Waiting for you to allow the camera.");
+  try {
+    const stream = await navigator.mediaDevices.getUserMedia({ video: { facingMode: "user" } });
+    if (own !== turn) return stream.getTracks().forEach((track) => track.stop());
+    stream.getVideoTracks()[0].addEventListener("ended", () => {
+      stopCamera();
+      say("The camera has stopped. Check that it is plugged in, then start it again.", true);
+    });
+    [video.srcObject, camera.textContent, found] = [stream, "Stop the camera", []];
+    await video.play();
+    say("The camera is on.");
+    await film(own);
+  } catch (error) {
+    if (own !== turn) return;
+    stopCamera();
+    say(CAMERA_TROUBLE[error.name] ?? "The camera could not be started. Try again, or open a photo.", true);
+  }
+}
+
+// Results, in the pixels of the source.
+
+const rounded = (value, digits = 2) => (Number.isFinite(value) ? Number(value.toFixed(digits)) : null);
+const placed = (value) => rounded((value + 0.5) * zoom - 0.5);
+const cell = (text) => `"${text.replace(/^[=+\-@\t\r']/, "'$&").replaceAll('"', '""')}"`;
+
+function records() {
+  return found.map(({ box, points, uncertainty, confidence }) => ({
+    box: box.map(placed),
+    points: points.map((point) => point.map(placed)),
+    uncertainty: uncertainty.map((length) => rounded(length * zoom)),
+    confidence: rounded(confidence, 4),
+  }));
+}
+
+function table() {
+  const names = Array.from({ length: model.landmarks }, (_, i) => model.names[i] ?? i);
+  const header = ["left", "top", "right", "bottom", ...names.flatMap((name) => [`${name}_x`, `${name}_y`])];
+  header.push("confidence", ...names.map((name) => `${name}_uncertainty`));
+  const rows = records().map((one) => [one.box, one.points, one.confidence, one.uncertainty].flat(2));
+  return [header.map(cell), ...rows].map((row) => `${row.join(",")}\r\n`).join("");
+}
+
+async function content(kind) {
+  if (kind === "png") return new Promise((resolve) => view.toBlob(resolve));
+  return new Blob([kind === "csv" ? table() : JSON.stringify(records())], { type: "text/plain" });
+}
+
+async function save(kind) {
+  const href = URL.createObjectURL(await content(kind));
+  Object.assign(document.createElement("a"), { href, download: `landmarks.${kind}` }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
+async function copy(kind) {
+  try {
+    await navigator.clipboard.write([new ClipboardItem({ [kind === "png" ? "image/png" : "text/plain"]: content(kind) })]);
+    say(`Copied the ${kind === "png" ? "picture" : kind.toUpperCase()}.`);
+  } catch {
+    say("This browser does not allow copying here. Save it instead.", true);
+  }
+}
+
+// Events.
+
+byId("open").onclick = () => photo.click();
+photo.onchange = () => {
+  show(photo.files[0]);
+  photo.value = ""; // Or choosing the same photo again would not count as a change.
+};
+camera.onclick = ({ detail }) => {
+  if (detail > 1) return; // The second half of a double click.
+  if (!video.srcObject) return startCamera();
+  stopCamera();
+  say(`The camera is off. ${counted()}`);
+};
+byId("results").onclick = ({ target: { dataset }, detail }) => {
+  if (dataset.save && detail < 2) save(dataset.save);
+  if (dataset.copy) copy(dataset.copy);
+};
+document.onpaste = (event) => show(event.clipboardData.files[0]);
+document.ondragover = document.ondragleave = document.ondrop = (event) => {
+  event.preventDefault();
+  byId("stage").classList.toggle("dropping", event.type === "dragover");
+  if (event.type === "drop") show(event.dataTransfer.files[0]);
+};
+
+function boxTo({ clientX, clientY }) {
+  const { left, top, width } = view.getBoundingClientRect();
+  const [xs, ys] = [[dragFrom.clientX - left, clientX - left], [dragFrom.clientY - top, clientY - top]];
+  if (Math.min(Math.abs(xs[1] - xs[0]), Math.abs(ys[1] - ys[0])) < LEAST_DRAG) return null;
+  const sides = [Math.min(...xs), Math.min(...ys), Math.max(...xs), Math.max(...ys)];
+  return sides.map((side) => (side * view.width) / width - 0.5);
 }
 
 view.onpointerdown = (event) => {
-  view.setPointerCapture(event.pointerId);
-  [dragFrom, box, points] = [place(event), null, null];
+  dragFrom = model.needsBox && event.isPrimary && event.button === 0 ? event : null;
+  if (dragFrom) view.setPointerCapture(event.pointerId);
 };
-
-view.onpointermove = (event) => {
-  if (!dragFrom) return;
-  const [[x, y], [u, v]] = [dragFrom, place(event)];
-  box = [Math.min(x, u), Math.min(y, v), Math.max(x, u), Math.max(y, v)];
-  paint();
-};
-
-view.onpointerup = view.onpointercancel = reporting(async () => {
+view.onpointermove = (event) => dragFrom && paint(boxTo(event));
+view.onpointerup = view.onpointercancel = (event) => {
+  const box = dragFrom && event.type === "pointerup" && boxTo(event);
   dragFrom = null;
-  if (box && Math.min(box[2] - box[0], box[3] - box[1]) < 8) box = null;
-  if (box && !video.srcObject) await align();
+  if (box) {
+    found = [model.align(image, box)];
+    say(`Placed, with a confidence of ${found[0].confidence.toFixed(2)}.`);
+  }
   paint();
-});
+};
 
-reporting(async () => {
-  ort.env.wasm.numThreads = 1;
-  model = await (await fetch("model.json")).json();
-  session = await ort.InferenceSession.create("model.onnx");
-  document.getElementById("terms").textContent = model.terms;
-  photo.disabled = camera.disabled = false;
-  status.textContent = "Choose a photo, or use the camera.";
-})();
+async function begin() {
+  if (location.protocol === "file:") {
+    return say("A browser will not run this page from disk. In its folder, run “python -m http.server --bind 127.0.0.1”, and open the address that it gives.", true);
+  }
+  say("Loading the model…");
+  try {
+    model = await (await import("./landmarks.js")).load();
+  } catch {
+    return say("The model did not load. Check that landmarks.js, landmarks.wasm and model.json lie beside this page, then reload it.", true);
+  }
+  byId("terms").textContent = model.terms;
+  view.classList.toggle("boxing", model.needsBox);
+  byId("open").disabled = camera.disabled = false;
+  say(`Open a photo or start the camera, to place ${model.landmarks} landmarks on each ${model.noun}.`);
+}
+
+begin();

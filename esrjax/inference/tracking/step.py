@@ -36,6 +36,7 @@ class Track:
         drift: The fits' recent pull on the points.
         patches: The image around the points, to find them again by.
         fits: The number of frames so far.
+        uncertainty: That of the last fit, in image pixels. NaN for a model of format 1.
     """
 
     points: Shape
@@ -43,12 +44,13 @@ class Track:
     drift: Shape
     patches: flow.Patches
     fits: Float[Array, ""]
+    uncertainty: Float[Array, " landmarks"]
 
     @classmethod
     def at(cls, points: Shape, confidence: Float[Array, ""]) -> Self:
         """A track whose next fit takes the place of `points`."""
         blank = np.zeros((len(points), flow.SIDE, flow.SIDE), np.float32)
-        return cls(points, confidence, 0 * points, blank, np.float32(0))  # type: ignore[arg-type]
+        return cls(points, confidence, 0 * points, blank, np.float32(0), 0 * points[:, 0])  # type: ignore[arg-type]
 
 
 def track_step(
@@ -105,4 +107,5 @@ def track_step(
         drift * (1 - gain),
         flow.patches_at(pixels, points),
         track.fits + 1,
+        step * (jnp.nan * gain[:, 0] if found.uncertainty is None else found.uncertainty),
     )

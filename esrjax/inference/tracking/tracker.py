@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -48,6 +48,7 @@ class Tracked:
     box: Float[np.ndarray, " 4"]
     points: Float[np.ndarray, "landmarks 2"]
     confidence: float
+    uncertainty: Float[np.ndarray, " landmarks"] | None = None
 
 
 @cache
@@ -150,12 +151,15 @@ class Tracker:
 
     def _sightings(self, image: np.ndarray, frames: Frames, fits: Alignment) -> list[Sighting]:
         sightings = []
-        for points, confidence, frame in zip(fits.points.astype("f4"), fits.confidence, frames):
+        for index, frame in enumerate(frames):
+            points, confidence = fits.points[index].astype("f4"), fits.confidence[index]
             frame = fitted(self._mean, points, frame)
             if confidence <= _LOST and self._has_spun_round(frame):
                 frame = frame * (-1, -1, 1)
                 points = to_image(frame, self._mean).astype("f4")
-            track = Track.at(points, np.float32(confidence))  # type: ignore[arg-type]
+            track = Track.at(points, np.float32(confidence))
+            if fits.uncertainty is not None:
+                track = replace(track, uncertainty=fits.uncertainty[index].astype("f4"))
             shown = _shows(image, frame)
             sightings.append(
                 self._stepped(image, track, frame) if shown else Sighting(self._time, frame, track)
@@ -186,7 +190,8 @@ class Tracker:
     def _tracked(self, number: int, seen: Sighting) -> Tracked:
         points = np.asarray(seen.track.points, float)
         box = boxes_of(self.model, seen.frame, points)
-        return Tracked(number, box, points, float(seen.track.confidence))
+        uncertainty = np.asarray(seen.track.uncertainty, float) if self.model.uncertainty else None
+        return Tracked(number, box, points, float(seen.track.confidence), uncertainty)
 
 
 def _shows(image: np.ndarray, frame: Frames) -> bool:

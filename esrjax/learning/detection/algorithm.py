@@ -13,13 +13,13 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from esrjax.detector.model import Detector
 from esrjax.detector.network import Guesses, Network, cell_centres, guess, random_network
 from esrjax.geometry.frames import as_complex
+from esrjax.learning.descent import falling_rate
 from esrjax.learning.detection.canvases import Spots, Views, anywhere, draw_views, paint
 from esrjax.learning.detection.loss import CELLS, Targets, losses, targets_of
 from esrjax.learning.detection.scenes import Scenes
 
 _REMEMBERED = 512
-_MISTAKES_A_STEP = 1
-_WARM_UP = 0.03
+_CANVASES_A_MISTAKE = 16
 
 
 @jax.tree_util.register_dataclass
@@ -140,10 +140,7 @@ def _optimiser(settings: Settings) -> Any:
     """Muon (Jordan et al., 2024) for the kernels, and Adam for the rest."""
     import optax  # It takes a while to load, and aligning does not need it.
 
-    def rate(step: Array) -> Array:
-        progress = (step + 1).astype(jnp.float32) / settings.steps
-        return settings.learning_rate * jnp.clip(1 - progress, 0, progress / _WARM_UP)
-
+    rate = falling_rate(settings.learning_rate, settings.steps)
     return optax.contrib.muon(rate, beta=0.9, weight_decay=settings.weight_decay)
 
 
@@ -169,7 +166,7 @@ def _step(
     if axis_name:
         slopes, parts = jax.lax.pmean((slopes, parts), axis_name)
         alarms, spots = jax.lax.all_gather((alarms, spots), axis_name, tiled=True)
-    worst = jax.lax.top_k(alarms, min(_MISTAKES_A_STEP, len(alarms)))[1]
+    worst = jax.lax.top_k(alarms, max(len(alarms) // _CANVASES_A_MISTAKE, 1))[1]
     mistakes = jax.tree.map(
         lambda old, new: jnp.concatenate([old[len(worst) :], new[worst]]), state.mistakes, spots
     )

@@ -1,0 +1,62 @@
+"""Results as lines to print, and as the notes of a table's rows."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from esrjax._base.errors import listed
+from esrjax.cascade.model import Model
+from esrjax.data.dataset import Dataset
+from esrjax.inference.doubts import DOUBTFUL, LEAST_CONFIDENCE, likelihoods
+from esrjax.inference.photos import PhotoResult
+from esrjax.reporting.measurements import Measurements, landmark_names
+from esrjax.reporting.review import landmark_doubts
+
+
+def measured(
+    result: PhotoResult, measure: Measurements, notes: Sequence[Mapping[str, Any]]
+) -> Iterator[tuple[Any, dict[str, float]]]:
+    """Each object's alignment and measurements. The `notes` are those of an annotation file."""
+    for index in range(len(result.boxes)):
+        found, own = result.alignment[index], notes[result.records[index]] if result.records else {}
+        yield found, measure(found.points, found.uncertainty, own)
+
+
+def with_notes(
+    labels: Dataset,
+    results: Sequence[PhotoResult],
+    measure: Measurements,
+    format: str,
+    filled: bool,
+) -> Dataset:
+    """With what the `format` can hold. Unless a file was `filled` in, each object is a record."""
+    notes, model, numbers = list(labels.notes), measure.model, count()
+    for result in results:
+        chances = likelihoods(landmark_doubts(model, result)).round(4).tolist()
+        records = result.records if filled else [next(numbers) for _ in result.boxes]
+        for record, chance, (found, sizes) in zip(
+            records, chances, measured(result, measure, labels.notes)
+        ):
+            own: dict[str, Any] = {"SCALE": str(sizes.pop("scale"))} if "scale" in sizes else {}
+            if format == "csv" and found.uncertainty is not None:
+                columns = (f"{name}_uncertainty" for name in landmark_names(model))
+                own |= zip(columns, found.uncertainty.round(2).tolist())
+            if format == "deeplabcut" and found.uncertainty is not None:
+                own["likelihood"] = chance
+            notes[record] = {**notes[record], **own, **(sizes if format == "csv" else {})}
+    return replace(labels, notes=tuple(notes))
+
+
+def worth_checking(model: Model, results: Sequence[PhotoResult]) -> str:
+    """The objects of low confidence, then those with a landmark far less certain than usual."""
+    names, unsure, doubtful = np.array(landmark_names(model)), [], []
+    for result in results:
+        for confidence, own in zip(result.alignment.confidence, landmark_doubts(model, result)):
+            if confidence < LEAST_CONFIDENCE:
+                unsure.append((confidence, f"{result.photo.name} ({confidence:.2f})"))
+            elif own.max() > DOUBTFUL:
+                doubtful.append((-own.max(), f"{result.photo.name} (at {names[own.argmax()]})"))
+    return listed((name for _, name in [*sorted(unsure), *sorted(doubtful)]), most=20)
