@@ -40,6 +40,14 @@ CONFIG = esrjax.Config(
     start_rotation=0.15,
     detector=False,
 )
+_OPEN_CONFIG = CONFIG.replace(
+    ferns_per_stage=32,
+    starts_per_image=2,
+    descent_steps=1000,
+    validation=0.05,
+    least_images=36_000,
+    covered=0.45,
+)
 _POSES = "AFLW (TU Graz) with the points of MERL-RAV (Kumar et al.)"
 _FAIRFACE = "photos of FairFace (Kärkkäinen and Joo, CC BY 4.0)"
 _SCENES = "scenes of CID22 (Cloudinary, CC BY-SA 4.0)"
@@ -73,15 +81,17 @@ def with_every_kind_of_box(sets: Sequence[esrjax.Dataset]) -> esrjax.Dataset:
 def cascade(
     sets: Sequence[esrjax.Dataset], terms: str, config: esrjax.Config = CONFIG
 ) -> esrjax.Model:
+    return esrjax.train(with_every_kind_of_box(sets), config, key=jax.random.key(0), terms=terms)
+
+
+def research_cascade(sets: Sequence[esrjax.Dataset]) -> esrjax.Model:
     """Blinks matter more to users than their rarity alone would make them."""
     shut = [
         data[chosen]
         for data in sets
         if (chosen := face_measures.eye_ratios(data.points) < _SHUT).any()
     ]
-    return esrjax.train(
-        with_every_kind_of_box([*sets, *shut, *shut]), config, key=jax.random.key(0), terms=terms
-    )
+    return cascade([*sets, *shut, *shut], TERMS["research"])
 
 
 def scene_files(setup: Setup) -> list[Path]:
@@ -94,7 +104,7 @@ def no_faces(scenes: Sequence[object]) -> list[Photo]:
 
 def research(setup: Setup) -> None:
     sets = [esrjax.load_dataset(setup.data / name / "train") for name in ("300w", "poses")]
-    model, boxed = cascade(sets, TERMS["research"]), face_boxes.load(setup.data / "detection/train")
+    model, boxed = research_cascade(sets), face_boxes.load(setup.data / "detection/train")
     spared = [photo for photo in boxed if photo.path.name.startswith("fddb")][::6]
     paths = {photo.path for photo in spared}
     photos = [face_detector.from_boxes(model, each) for each in boxed if each.path not in paths]
@@ -131,7 +141,9 @@ def open_model(setup: Setup) -> None:
     files, faces = scene_files(setup), esrjax.load_dataset(setup.data / "fairface/train")
     spared = [face_boxes.Boxed(file, np.empty((0, 4)), np.empty(0, bool)) for file in files[::6]]
     scenes = [esrjax.read_image(file) for index, file in enumerate(files) if index % 6]
-    model = cascade([amid_scenes(faces, scenes)], TERMS["open"])
+    model = cascade([amid_scenes(faces, scenes)], TERMS["open"], _OPEN_CONFIG)
+    # The hashes of pasted photos would match none of a user's.
+    model = replace(model, origin=replace(model.origin, photos=""))
     photos = collages(model, faces, scenes) + no_faces(scenes * 8)
     detector = face_detector.trained(photos, TERMS["open detector"], _OPEN_SCHEDULE)
     model = face_detector.with_threshold(model, detector, spared, allowed=0.05)

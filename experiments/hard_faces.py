@@ -92,7 +92,7 @@ def blinks(setup: Setup) -> None:
     found, truth = [], []
     for half in (0, 1):
         spared = [np.arange(len(data)) // 50 % 2 == half for data in sets]
-        model = face_models.cascade([data[~own] for data, own in zip(sets, spared)], "")
+        model = face_models.research_cascade([data[~own] for data, own in zip(sets, spared)])
         for data, own in zip(sets, spared):
             found.append(esrjax.align_batch(model, data[own].images, data.boxes[own]).points)
             truth.append(data.points[own])

@@ -126,11 +126,13 @@ class Run:
 
     def finish(self, verdict: Verdict, unseen: Fits | None = None) -> Model:
         """The model. Its heads are learnt from the first process's examples."""
+        steps = steps_on(self.mesh)
         model = learning.finish(
             *(self.own_state(), self.examples, self.config),
             verdict=jax.tree.map(np.float32, verdict),
             unseen=unseen,
-            steps=steps_on(self.mesh),
+            # From the host, as `compile_finish` expects them.
+            steps=replace(steps, fit=lambda *given: jax.device_get(steps.fit(*given))),
         )
         confidence, uncertainty = cluster.leaders((model.confidence, model.uncertainty))
         return jax.device_put(replace(model, confidence=confidence, uncertainty=uncertainty))
