@@ -29,7 +29,7 @@ def demo(out: PathLike = "esrjax-demo", *, force: bool = False) -> str:
     model, photo = pretrained(), portrait()
     boxes, faces = align_all(model, photo)
     write_image(picture, draw(photo, faces.points, boxes))
-    small, report = compress(model, "pca", rank=16, bits=3, key=jax.random.key(0))
+    small, report = compress(model, key=jax.random.key(0))
     save(small, small_path)
     shift = np.linalg.norm(align(small, photo, boxes[0]).points - faces.points[0], axis=1).mean()
     return (

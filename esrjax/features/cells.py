@@ -71,7 +71,9 @@ def _pooled(planes: Float[Array, "planes height width"], side: int) -> Array:
 
 def _around(planes: Float[Array, "planes rows columns"]) -> Array:
     (_, rows, columns), reach = planes.shape, _NEIGHBOURS // 2
-    planes = _keep(jnp.pad(planes, [(0, 0), (reach, reach), (reach, reach)], mode="edge"))
+    for axis, size in ((1, rows), (2, columns)):  # `jnp.pad` with an edge does not convert to ONNX.
+        first, last = (jax.lax.index_in_dim(planes, end, axis) for end in (0, size - 1))
+        planes = _keep(jnp.concatenate([*[first] * reach, planes, *[last] * reach], axis))
     planes = _keep(reduce(jnp.add, [planes[:, y : y + rows] for y in range(_NEIGHBOURS)]))
     total = reduce(jnp.add, [planes[:, :, x : x + columns] for x in range(_NEIGHBOURS)])
     return _keep(total / _NEIGHBOURS**2)

@@ -15,6 +15,7 @@ from esrjax.learning.verdict import LOST, Verdict
 # The weights on the inputs, a table for the leaves, and the bias, for both scores.
 Parameters = tuple[Array, Array, Array]
 
+_MOST_TRAINING_FITS = 2000  # More would outweigh the decoys.
 _PENALTY = 1.0  # For each fit.
 _STEP_GAIN = 10.0  # The few step sizes say more than any probe, and are penalised less.
 _LEAST_SCATTER = 0.25
@@ -37,7 +38,9 @@ def confidence_head(model: Model, fits: Fits, verdict: Verdict) -> ConfidenceHea
     found &= jnp.isfinite(fits.usual_errors)
     log_errors = jnp.log(jnp.where(found, fits.usual_errors, 100) + 0.01)
 
-    targets, teaching = jnp.stack([found, log_errors], axis=1), fits.trained | fits.decoy
+    apart = -(-fits.trained.sum() // _MOST_TRAINING_FITS)
+    teaching = fits.decoy | (fits.trained & (jnp.arange(len(errors)) % apart == 0))
+    targets = jnp.stack([found, log_errors], axis=1)
     counted = jnp.stack([teaching, teaching & found], axis=1)
     (weights, table, bias), scores = _regress(
         inputs, leaves, targets, counted, model.stage_count, 2**model.depth

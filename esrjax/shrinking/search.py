@@ -1,6 +1,7 @@
 """Choosing how to compress a model."""
 
 import logging
+import math
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -12,7 +13,8 @@ from compress import PcaTable
 from esrjax._base.errors import InputError, check_choice
 from esrjax._base.files import shown_size
 from esrjax._base.forking import refuse_in_forked_child
-from esrjax.cascade.model import Model
+from esrjax.cascade.linear import NO_FLOOR
+from esrjax.cascade.model import Model, truncate
 from esrjax.data.dataset import Dataset
 from esrjax.models.file import to_bytes
 from esrjax.shrinking.coding import Coding, Method, distortion, expanded, recode
@@ -26,7 +28,10 @@ _HEADER_GROWTH = 400  # Room for a line of history, and for other array names.
 
 @dataclass(frozen=True)
 class Report:
-    """File sizes in bytes and, given data, mean errors in percent on photos held out from it."""
+    """File sizes in bytes and, given data, mean errors in percent on photos held out from it.
+
+    There is no `coding` if the model was left as it was, or only lost stages.
+    """
 
     coding: Coding | None
     size_before: int
@@ -64,12 +69,12 @@ def compress(
         atoms: For `sparse`, the size of the dictionary.
         sparsity: For `sparse`, the atoms in each leaf.
 
-    >>> small, report = esrjax.compress(esrjax.pretrained(), rank=16, bits=3, key=key)
-    >>> report.size_after < 0.7 * report.size_before
+    >>> small, report = esrjax.compress(esrjax.pretrained(), max_size=700_000, key=key)
+    >>> report.size_after <= 700_000
     True
     """
     refuse_in_forked_child("compressing")
-    size_before = len(to_bytes(model))
+    original, size_before = model, len(to_bytes(model))
     settings = {"pca": (rank, bits), "sparse": (atoms, sparsity)}
     named = [name for name, given in settings.items() if given != (None, None)]
     check_choice("the method", method, (*settings, None))
@@ -81,30 +86,38 @@ def compress(
         logger.info("The model already fits, so it is left as it is.")
         return model, Report(None, size_before, size_before)
 
+    chosen: Method = "sparse" if "sparse" in (method, *named) else "pca"
+    limit = int(_USUAL_SHARE * size_before) if max_size is None else max_size
+    if not named and method is None and _is_mostly_units(model):
+        model = _fewer_stages(model, limit)
+        if (size := len(to_bytes(model))) <= limit:
+            errors = [] if data is None else _errors_of(original, model, data, key)
+            return model, Report(None, size_before, size, *errors)
+    size_now = len(to_bytes(model))
+
     def size_of(coding: Coding) -> int:
         shapes = jax.eval_shape(lambda: recode(model, coding, key=key))
-        return size_before - _array_bytes(model) + _array_bytes(shapes) + _HEADER_GROWTH
+        return size_now - _array_bytes(model) + _array_bytes(shapes) + _HEADER_GROWTH
 
     if max_size is None:
-        chosen: Method = "sparse" if "sparse" in (method, *named) else "pca"
         codings = [_given_coding(model, chosen, *settings[chosen])]
-        size, usual = size_of(codings[0]), int(_USUAL_SHARE * size_before)
-        if not named and size > usual:  # The model is compressed already, or very small.
-            codings = _largest_that_fit(model, chosen, size_of, usual)
+        size = size_of(codings[0])
+        if not named and size > limit:  # The model is compressed already, or very small.
+            codings = _largest_that_fit(model, chosen, size_of, limit)
         elif size >= size_before:
             raise InputError(
                 f"{codings[0]} would take {shown_size(size)}, and the model takes "
                 f"{shown_size(size_before)} now. Lower the settings, or give a size limit."
             )
     else:
-        codings = _largest_that_fit(model, method, size_of, max_size)
+        codings = _largest_that_fit(model, method, size_of, limit)
     trial = None if data is None else Trial.of(model, data, key=key)
     coding = _most_accurate(model, codings, trial, key)
     small, errors = recode(model, coding, key=key), []
     event = f"Compressed to {coding}"
     if trial:
         refined = trial.refined(small, key=key)
-        errors = [trial.error(candidate) for candidate in (model, small, refined)]
+        errors = [trial.error(candidate) for candidate in (original, small, refined)]
         if errors[2] < errors[1]:
             small, event = refined, f"{event}, and refined on {trial.split.summary}"
         errors[2] = min(errors[1:])
@@ -112,7 +125,26 @@ def compress(
     return small, Report(coding, size_before, len(to_bytes(small)), *errors)
 
 
-def _array_bytes(model: Model) -> int:
+def _is_mostly_units(model: Model) -> bool:
+    linear = model.stages.linear
+    return bool(
+        linear and linear.floor is not None and 2 * _array_bytes(linear) > _array_bytes(model)
+    )
+
+
+def _fewer_stages(model: Model, limit: int) -> Model:
+    """Units lean on each other, so such a model does better to lose up to half of its stages."""
+    excess = len(to_bytes(model)) + _HEADER_GROWTH - limit
+    spare = math.ceil(excess / (_array_bytes(model.stages) / model.stage_count))
+    return truncate(model, model.stage_count - min(spare, model.stage_count // 2))
+
+
+def _errors_of(original: Model, small: Model, data: Dataset, key: PRNGKeyArray) -> list[float]:
+    trial = Trial.of(original, data, key=key)
+    return [trial.error(each) for each in (original, small, small)]
+
+
+def _array_bytes(model: object) -> int:
     return sum(array.size * array.dtype.itemsize for array in jax.tree.leaves(model))
 
 
@@ -126,8 +158,11 @@ def _given_coding(model: Model, method: str, size: int | None, detail: int | Non
         rank, bits = 32 if size is None else size, 4 if detail is None else detail
         if rank < 1 or not 2 <= bits <= 16:
             raise InputError("rank must be at least 1, and bits from 2 to 16.")
-        linear = min(rank, model.stages.linear.codes.shape[1]) if model.stages.linear else None
-        return Coding("pca", min(rank, _full_rank(model)), bits, linear)
+        rows = None
+        if linear := model.stages.linear:
+            units = 0 if linear.floor is None else int((linear.floor[0] > NO_FLOOR / 2).sum())
+            rows = min(rank + units, linear.codes.shape[1])
+        return Coding("pca", min(rank, _full_rank(model)), bits, rows)
     # In a small model, the paper's 512 atoms would outweigh the leaves.
     atoms = min(512, max(8, model.ferns_per_stage * 2**model.depth // 30)) if size is None else size
     sparsity = min(5, atoms) if detail is None else detail

@@ -71,7 +71,7 @@ def examples(
     (100, 72, 72)
     """
     key = jax.random.key(0) if key is None else key
-    config = (config or Config()).checked()
+    config = (config or Config()).replace(folds=0).checked()  # Only `train` cross-validates.
     split, _ = _split(_plan(data, config, boxes), config, key)
     return jax.device_put(_with_origin(split, data, terms))
 

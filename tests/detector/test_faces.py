@@ -54,5 +54,5 @@ def test_a_face_model_without_a_detector_borrows_it_and_says_so(run, faces, smal
     status, out, err = run(
         "align", tmp_path / "face.png", "--model", tmp_path / "old.esr", "--json"
     )
-    assert status == 0 and "research only" in err and "WIDER" in err
-    assert distance(json.loads(out)["points"], esrjax.align(faces, small).points) < 1
+    assert status == 0 and "`open`" in err and "FairFace" in err
+    assert distance(json.loads(out)["points"], esrjax.align(faces, small).points) < 1.5

@@ -12,7 +12,7 @@ def test_units_learn_what_no_linear_term_can():
     features = np.random.default_rng(0).normal(100, 30, (2000, 10)).astype("f4")
     targets = abs(features[:, :2] - 100)
     targets -= targets.mean(axis=0)
-    config = TINY.replace(probes=8, units=8, descent_steps=300, noise=0.1, linear_rate=1.0)
+    config = TINY.replace(probes=8, units=8, descent_steps=2000, noise=0.1, linear_rate=1.0)
     start, everyone = np.zeros((10, 2), "f4"), Population(np.ones(2000, bool))
     linear = jax.jit(with_units)(
         start, np.eye(2, dtype="f4"), features, targets, everyone, config, key=KEY

@@ -40,7 +40,7 @@ def test_flattering_evaluations_are_announced(model, shapes, new_shapes, caplog)
 def test_other_landmarks_are_refused(model, new_shapes):
     with pytest.raises(esrjax.InputError, match="7 landmarks, but the data has 5"):
         esrjax.evaluate(model, replace(new_shapes, points=new_shapes.points[:, :5]))
-    with pytest.raises(esrjax.InputError, match="needs 68-point faces"):
+    with pytest.raises(esrjax.InputError, match="needs the eyes"):
         esrjax.evaluate(model, new_shapes, normaliser="inter-pupil")
 
 
