@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +20,7 @@ jax.config.update("jax_numpy_rank_promotion", "raise")
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")
 
+SLOW = Path(__file__).parent / "tests" / "slow.txt"
 QUICK_COMPILER = "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true"
 
 
@@ -39,6 +41,13 @@ def pytest_configure(config):
     trial = [sys.executable, "-c", "import jax; jax.devices('cpu')"]
     if not subprocess.run(trial, env=os.environ | flags, capture_output=True).returncode:
         os.environ.update(flags)
+
+
+def pytest_collection_modifyitems(items):
+    slow = [line for line in SLOW.read_text().splitlines() if not line.startswith("#")]
+    for item in items:
+        if any(part in item.nodeid for part in slow):
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(scope="session")

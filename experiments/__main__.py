@@ -9,6 +9,7 @@ SOURCES = {
     path: path.read_text("utf-8") for path in sorted(Path(__file__).parent.glob("[a-z]*.py"))
 }
 SCRIPTS = {path.stem: path for path, text in SOURCES.items() if '__name__ == "__main__"' in text}
+del SCRIPTS["dlib_peer"]  # It runs itself, to train in a process of its own.
 
 if len(sys.argv) > 1 and sys.argv[1] in SCRIPTS:
     runpy.run_path(str(SCRIPTS[sys.argv.pop(1)]), run_name="__main__")

@@ -42,6 +42,11 @@ def trained(data: esrjax.Dataset) -> tuple[Path, float]:
     return path, json.loads(path.with_suffix(".json").read_text())["seconds"]
 
 
+def for_timing(faces: esrjax.Dataset) -> dlib.shape_predictor:
+    """With dlib's default number of trees, and so its speed, but trained on a few of the faces."""
+    return dlib.shape_predictor(str(trained(faces[::50])[0]))
+
+
 def _train(path: Path) -> None:
     data, images, objects = esrjax.load_dataset(path.with_suffix(".csv")), [], []
     for file, shape, box in zip(data.images, data.points, data.boxes):

@@ -2,6 +2,7 @@
 
 import subprocess
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -45,7 +46,7 @@ def built(model: esrjax.Model) -> tuple[Library, int]:
 def native(setup: Setup) -> None:
     test, model, frame = setup.faces("test"), esrjax.pretrained(), camera_frame()
     images, (library, size) = list(map(esrjax.read_image, test.paths)), built(model)
-    peer, hog = dlib.shape_predictor(str(dlib_peer.PUBLISHED)), dlib.get_frontal_face_detector()
+    peer, hog = dlib_peer.for_timing(test), dlib.get_frontal_face_detector()
     rectangles = list(map(dlib_peer.rectangle, test.boxes))
     pairs = {
         "Landmarks from a box, crop included": (
@@ -54,6 +55,10 @@ def native(setup: Setup) -> None:
             len(test),
         )
     }
+    pairs["The same by `align`, in Python"] = (
+        lambda: list(map(partial(esrjax.align, model), images, test.boxes)),
+        *pairs["Landmarks from a box, crop included"][1:],
+    )
     for smallest, doublings in ((72, 0), (36, 1), (22, 1)):
         pairs[f"A photo of 640 × 480, faces from {smallest} px"] = (
             lambda least=smallest: library.align_all(frame, least),

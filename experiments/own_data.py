@@ -36,7 +36,7 @@ def video(setup: Setup) -> None:
     noise = (4 * rng.standard_normal(still.shape, np.float32) for _ in range(100))
     frames = [np.clip(still + grain, 0, 255).astype(np.uint8) for grain in noise]
     detector = dlib.get_frontal_face_detector()
-    predictor = dlib.shape_predictor(str(dlib_peer.PUBLISHED))
+    predictor = dlib_peer.for_timing(setup.faces("test"))
     model, results = esrjax.pretrained(), {}
 
     def peer() -> None:

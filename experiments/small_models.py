@@ -97,7 +97,7 @@ def bundled(setup: Setup) -> None:
     print("Confidence: AUC {}, Spearman {}".format(*confidence(model, test)))
 
     content = graphs(model)[0]
-    runner, peer_path = session(content), str(dlib_peer.PUBLISHED)
+    runner, peer_path = session(content), str(dlib_peer.trained(test[::50])[0])
     images = [esrjax.read_image(path) for path in test.images]
     crops = [esrjax.crop(model, image, box).pixels for image, box in zip(images, test.boxes)]
     gaps = [runner.run(None, {"crop": c})[0] - esrjax.predict(model, c).points for c in crops]

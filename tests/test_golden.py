@@ -19,13 +19,19 @@ EXPECTED = json.loads((GOLDEN / "expected.json").read_text())
 PATTERN = (np.add.outer(np.arange(64) ** 2 // 7, 5 * np.arange(64)) % 256).astype(np.uint8)
 
 
-@pytest.mark.parametrize("name", ["dense-1.esr", "pca-1.esr", "sparse-1.esr", "pca-2.esr"])
+@pytest.mark.parametrize(
+    "name", ["dense-1.esr", "pca-1.esr", "sparse-1.esr", "pca-2.esr", "units-2.esr"]
+)
 def test_models(name):
     model = esrjax.load(GOLDEN / name)
     result = esrjax.align(model, PATTERN, (12, 12, 51, 51))
     assert distance(result.points, EXPECTED[name]["points"]) < 0.05
     assert result.confidence == pytest.approx(EXPECTED[name]["confidence"], abs=0.01)
     assert model.origin.terms == "Golden."
+    if (uncertainty := EXPECTED[name].get("uncertainty")) is None:
+        assert result.uncertainty is None
+    else:
+        assert result.uncertainty == pytest.approx(uncertainty, rel=0.01)
 
 
 def test_a_stored_detector():

@@ -30,7 +30,7 @@ def partition(model: Model) -> tuple[Weights, Model]:
 
     >>> weights, rest = esrjax.partition(esrjax.pretrained())
     >>> weights["leaves"].shape
-    (10, 120, 16, 136)
+    (8, 20, 16, 136)
     """
     stages = model.stages
     values = {

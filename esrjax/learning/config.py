@@ -30,7 +30,8 @@ class Config:
         blurs: Blur levels of the gradient channels, or 0 for grey pixels.
         box_pixels: Crop pixels that a box spans, or None to follow the data.
         linear: Whether a stage fits a linear term before its ferns.
-        units: Rectified units that are fitted with that term. They need thousands of images.
+        units: Rectified units that are fitted with that term. They need many images, so a set
+            that is small enough to be cross-validated gets none.
         descent_steps: The steps of gradient descent that fit a stage's units.
         rank: Principal components that a stage boosts in, or None for all coordinates.
         leaves: How leaves are kept: in full, as quantised components, or as sparse codes.
@@ -266,13 +267,19 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
     "default": {},
     "accurate": {
-        "stages": 14,
-        "ferns_per_stage": 400,
-        "probes": 1536,
-        "rank": 64,
+        "stages": 12,
+        "ferns_per_stage": 120,
+        "probes": 1280,
+        "units": 64,
+        "descent_steps": 600,
+        "rank": 48,
         "starts_per_image": 12,
-        "learning_rate": 0.15,
+        "covered": 0.15,
+        "learning_rate": 0.25,
+        "linear_rate": 0.85,
         "ridge": 1.0,
+        "first_reach": 0.17,
+        "start_pull": 0.7,
         "test_starts": 3,
     },
 }

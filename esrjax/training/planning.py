@@ -52,6 +52,11 @@ class Plan:
     handed: bool = False
     turn: float = _LEAST_TURN
 
+    def boxed(self, records: Dataset) -> Dataset:
+        """Faces that have no boxes get those of the detector that the model will have."""
+        finder: Name = "research" if self.detector == "research" else "open"
+        return with_boxes(records, "detector" if records.boxes is None else "given", finder)
+
 
 def plan_for(data: Dataset, config: Config, boxes: BoxChoice | None, finder: Name = "open") -> Plan:
     """Objects are turned upright unless their boxes, or their whole images, frame them well."""
@@ -67,7 +72,7 @@ def plan_for(data: Dataset, config: Config, boxes: BoxChoice | None, finder: Nam
 
     bundled_suits = config.turn <= _FACE_TURN and (seen.lean <= _ANY_ANGLE or not free)
     if scheme.is_face and boxes != "image" and bundled_suits and not config.detector:
-        data = data if boxed else with_boxes(data, "detector", finder)
+        data = data if boxed else replace(data, boxes=None)
         return Plan(data, scheme, "given" if boxed else "detector", finder if free else "none")
     upright = config.turn or boxes == "detector" or (free and (handed or seen.lean > _LEANING))
     if boxed and not upright:
@@ -87,7 +92,7 @@ def plan_for_part(
 ) -> Plan:
     """The whole object is framed, as that is what a detector sees. Some landmarks are learnt."""
     plan = plan_for(data, config, boxes, finder)
-    part = with_landmarks(plan.data, chosen)
+    part = with_landmarks(plan.boxed(plan.data) if plan.frames is None else plan.data, chosen)
     kept = part.known.any(axis=1)
     frames = None if plan.frames is None else plan.frames[kept]
     return replace(plan, data=part[kept], scheme=plan.scheme.part(chosen), frames=frames)

@@ -139,6 +139,7 @@ def train(
         config = resumed_config(Path(f"{out}.checkpoint"), config)
     plan = _plan(data, config, boxes, landmarks, face_detector)
     split, held = _split(plan, config, key)
+    config = config.replace(units=0) if split.is_cross_validated else config
     parts: dict[str, Any] = {"channels": channels, "select": select}
     if out is not None:
         checkpoints = Checkpoints(
@@ -225,7 +226,7 @@ def _split(plan: Plan, config: Config, key: PRNGKeyArray) -> tuple[Split, np.nda
     """This process's examples, and which of all the plan's records are held out."""
     data, records = plan.data, cluster.own_records(plan.data)
     if plan.frames is None:
-        own = data[records]
+        own = plan.boxed(data[records])
         frames = of_boxes(own.boxes)  # type: ignore[arg-type]
     else:
         own, frames = data[records], preparation.shaken(plan.frames[records])

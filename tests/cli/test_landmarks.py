@@ -48,7 +48,9 @@ def test_align_goes_on_past_a_bad_image(run, model_path, folder, new_shapes, tmp
     status, out, err = run("align", folder, "--json", *arguments)
     lines = [json.loads(line) for line in out.splitlines()]
     assert status == 1 and "shape001.png" in err
-    assert [list(line) for line in lines] == [["image", "box", "points", "confidence", "uncertainty"]] * 5
+    assert [list(line) for line in lines] == [
+        ["image", "box", "points", "confidence", "uncertainty"]
+    ] * 5
     assert distance([line["points"] for line in lines], new_shapes.points[[0, 2, 3, 4, 5]]) < 2
     drawn = esrjax.read_image(tmp_path / "drawn" / "shape000.png", colour=True).astype(int)
     x, y = np.round(lines[0]["points"][0]).astype(int)

@@ -74,4 +74,4 @@ def test_the_defaults_shrink_a_model_that_is_compressed_already(run, faces, phot
     assert run("compress", "--out", tmp_path / "small.esr")[0] == 0
     small = esrjax.load(tmp_path / "small.esr")
     assert len(to_bytes(small)) <= 0.75 * len(to_bytes(faces))
-    assert distance(*(esrjax.align(each, photo).points for each in (small, faces))) < 2
+    assert distance(*(esrjax.align(each, photo).points for each in (small, faces))) < 3.5

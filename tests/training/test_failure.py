@@ -20,14 +20,14 @@ def scattered(data):
 
 @pytest.mark.parametrize(("spoil", "photos"), [(shuffled, 100), (scattered, 100), (shuffled, 8)])
 def test_random_labels_give_no_confidence(spoil, photos, shapes, new_shapes, caplog):
-    model = esrjax.train(spoil(shapes[:photos]), TINY, key=KEY)
+    model = esrjax.train(spoil(shapes[:photos]), TINY.replace(folds=3 * (photos < 10)), key=KEY)
     assert "Training failed" in caplog.text and model.origin.failure in caplog.text
     for data in (shapes, new_shapes):
         assert np.median(esrjax.align_batch(model, data.images, data.boxes).confidence) < 0.3
 
 
 def test_a_few_good_photos_do_not_fail(shapes):
-    assert not esrjax.train(shapes[:8], TINY, key=KEY).origin.failure
+    assert not esrjax.train(shapes[:8], TINY.replace(folds=3), key=KEY).origin.failure
 
 
 def test_a_small_object_in_a_large_image_is_told_to_get_a_detector(shapes):

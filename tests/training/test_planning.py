@@ -41,7 +41,7 @@ def test_objects_that_move_or_turn_get_a_detector(shapes):
 
 def test_faces_get_the_bundled_detector_unless_told_otherwise(faces, photo):
     data = esrjax.Dataset([photo] * 3, [100 * np.asarray(faces.mean_shape) + 200] * 3)
-    assert planned(data)[:3] == ("detector", "bundled", False)
+    assert planned(data)[:3] == ("detector", "open", False)
     assert planned(data, detector=True)[:3] == ("detector", "own", True)
 
 
