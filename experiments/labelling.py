@@ -65,14 +65,21 @@ def _review(pool: esrjax.Dataset, test: esrjax.Dataset, count: int) -> list[str]
     return [f"{each.mean:.2f} px, {each.detection['recall']:.0%} found" for each in scores]
 
 
-def review(setup: Setup) -> None:
-    prawns = [esrjax.load_dataset(setup.data / "prawns", split=name) for name in ("train", "val")]
-    rows = [
-        ["Mouse, 10 and 10", *_review(*split(esrjax.load_dataset(setup.data / "mouse")), 10)],
-        ["Prawns, 20 and 20", *_review(*prawns, 20)],
-    ]
-    print_table(["Photos", "The first", "With random ones", "With reviewed ones"], rows)
+def _print_review(name: str, pool: esrjax.Dataset, test: esrjax.Dataset, count: int) -> None:
+    header = ["Photos", "The first", "With random ones", "With reviewed ones"]
+    print_table(header, [[f"{name}, {count} and {count}", *_review(pool, test, count)]])
+
+
+def review_mouse(setup: Setup) -> None:
+    _print_review("Mouse", *split(esrjax.load_dataset(setup.data / "mouse")), 10)
+
+
+def review_prawns(setup: Setup) -> None:
+    pool, test = (
+        esrjax.load_dataset(setup.data / "prawns", split=name) for name in ("train", "val")
+    )
+    _print_review("Prawns", pool, test, 20)
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, uncertainty, slips, review)
+    run_parts(__doc__, uncertainty, slips, review_mouse, review_prawns)

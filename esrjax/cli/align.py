@@ -84,8 +84,9 @@ def align(
         )
         # With no file to write and no gap to fill, only the predictions can be wanted.
         complete = bool(data.known.all())
-        anew, show_all = replace or (complete and not out), bool(lengths or pose)
-        show_all |= complete and bool(draw or crops)
+        measures = bool(lengths or pose or scale)
+        anew = replace or (complete and not (out or review or measures))
+        show_all = measures or (complete and bool(draw or crops))
         inputs += data.files
         notes = data.notes  # type: ignore[assignment]
         filling = Filling(loaded, data, anew=anew, show_all=show_all)
@@ -144,9 +145,12 @@ def align(
         esrjax.save_dataset(noted, out, format=format, y_up=upward, force=force, inputs=inputs)
     if review:
         if not (chosen := most_telling(loaded, results, review_count)):
-            raise InputError("the model has learnt from all these photos. Review other ones.")
+            raise InputError("these photos are labelled, or were learnt from. Review other ones.")
         own_format = (not out and format) or (filling and data.format) or loaded.origin.format
-        bare = [{k: v for k, v in own.items() if k != "confidence"} for own in labelled.notes]
+        bare = [
+            {k: v for k, v in own.items() if k not in ("confidence", "split")}
+            for own in labelled.notes
+        ]
         labelled = dataclasses.replace(labelled, notes=tuple(bare))
         target = write_review(loaded, chosen, labelled, review, own_format or "pts")
         there = f"{len(chosen)} photo{'s' * (len(chosen) > 1)} in {review}"

@@ -221,6 +221,19 @@ def open_data(
     return data
 
 
+def open_sets(
+    paths: list[Path], model: "Model | None", landmarks: str | None, **reading: Any
+) -> "Dataset":
+    """Several sets as one. A review has no category or split, so those are for the first."""
+    from esrjax.data.merging import merge_datasets
+
+    plain = reading | {"category": None, "split": None}
+    sets = [
+        open_data(path, model, **(plain if later else reading)) for later, path in enumerate(paths)
+    ]
+    return merge_datasets(*sets, landmarks=landmarks or (model.scheme.numbers if model else None))
+
+
 def dataset_files(data: "Dataset") -> list[Path]:
     """Every file that a dataset is read from."""
     return [

@@ -23,8 +23,8 @@ from esrjax.cli.common import (
     changed_settings,
     dataset_files,
     emit,
-    open_data,
     open_model,
+    open_sets,
     show,
     shown,
     start_jax,
@@ -69,9 +69,10 @@ def evaluate(
     import jax
 
     from esrjax.data.images import check_image_suffix, write_image
+    from esrjax.models.bundled import path_of
     from esrjax.reporting import plots as reports
 
-    has_model = not folds or paths[0].suffix.lower() == ".esr"
+    has_model = not folds or path_of(paths[0]).suffix.lower() == ".esr"
     if len(paths) <= has_model:
         raise esrjax.InputError("give MODEL DATA, or DATA --folds 5 to cross-validate.")
     if not folds and (preset or settings or landmarks):
@@ -80,8 +81,7 @@ def evaluate(
     loaded = open_model(paths[0], starts) if has_model else None
     reading = {"category": category, "split": split, "y_up": y_up, "curves": curves}
     usual = "train" if folds else "val"
-    sets = (open_data(path, loaded, usual_split=usual, **reading) for path in paths[has_model:])
-    dataset = esrjax.merge_datasets(*sets)
+    dataset = open_sets(paths[has_model:], loaded, landmarks, usual_split=usual, **reading)
     for path, check_suffix in ((plot, reports.check_plot_suffix), (worst, check_image_suffix)):
         if path:
             check_suffix(path)
@@ -96,10 +96,8 @@ def evaluate(
         config = esrjax.Config.preset(preset or "default")
         config = esrjax.Config.recorded(loaded.origin.config) if loaded and not preset else config
         config = config.replace(**changed_settings(settings))
-        how |= {
-            "folds": folds,
-            "landmarks": landmarks or (loaded and loaded.scheme.numbers) or None,
-        }
+        chosen = loaded.scheme.numbers if loaded and loaded.landmarks < dataset.landmarks else None
+        how |= {"folds": folds, "landmarks": landmarks or chosen or None}
         scored = esrjax.cross_validate(dataset, config, key=jax.random.key(seed), **how)
     if json:
         emit(scored.summary() | ({"suspects": scored.suspects()} if folds else {}))

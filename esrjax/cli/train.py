@@ -90,9 +90,8 @@ def train(
         _join(coordinator, processes, process_id)
     start = common.open_model(base) if base else None
     reading = {"category": category, "split": split, "y_up": y_up, "curves": curves}
-    sets = [common.open_data(path, start, usual_split="train", **reading) for path in data]
-    dataset = esrjax.merge_datasets(*sets)
-    check_output(out, force=force, inputs=[file for each in sets for file in dataset_files(each)])
+    dataset = common.open_sets(data, start, landmarks, usual_split="train", **reading)
+    check_output(out, force=force, inputs=dataset_files(dataset))
     with _progress() as (on_stage, on_round):
         shared: dict[str, Any] = {
             "key": jax.random.key(seed),

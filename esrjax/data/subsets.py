@@ -1,8 +1,9 @@
 """Choosing some of a dataset's landmarks."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from esrjax._base.errors import InputError, listed
 from esrjax.data.dataset import Dataset
@@ -34,7 +35,15 @@ def chosen_landmarks(choice: Choice, names: Sequence[str], count: int) -> list[i
 
 
 def with_landmarks(data: Dataset, chosen: Sequence[int]) -> Dataset:
+    def renumbered(notes: Mapping[str, Any]) -> dict[str, Any]:
+        hidden = [new for new, old in enumerate(chosen) if old in notes.get("hidden", ())]
+        others = {
+            name: note
+            for name, note in notes.items()
+            if name not in ("hidden", "semilandmarks", "skeleton")
+        }
+        return others | ({"hidden": hidden} if hidden else {})
+
     part = Scheme(data.landmark_names, data.mirror).part(chosen)
-    return replace(
-        data, points=data.points[:, list(chosen)], landmark_names=part.names, mirror=part.mirror
-    )
+    points, notes = data.points[:, list(chosen)], tuple(map(renumbered, data.notes))
+    return replace(data, points=points, landmark_names=part.names, mirror=part.mirror, notes=notes)

@@ -4,6 +4,7 @@ import numpy as np
 
 from esrjax.cascade.model import Model
 from esrjax.geometry import frames
+from esrjax.inference.finding import PADDING
 
 DOUBTFUL = 2.0
 LEAST_CONFIDENCE = 0.5
@@ -15,14 +16,11 @@ def doubts(
 ) -> np.ndarray:
     """How many times its usual uncertainty each landmark has, for an object of that size."""
     assert model.uncertainty is not None
-    own = frames.of_boxes(boxes)
-    if model.framing.upright:  # Such a model's box is only drawn around its points.
-        own = (frames.fitted_either_way if model.framing.handed else frames.fitted)(
-            np.asarray(model.mean_shape), points
-        )
-    sizes = np.where(
-        np.isnan(found := frames.sizes(own)), frames.sizes(frames.of_boxes(boxes)), found
-    )
+    sizes = frames.sizes(frames.of_boxes(boxes))
+    if model.framing.upright:  # Its box is drawn around its points, and a lone one has no size.
+        fitted = frames.fitted_either_way if model.framing.handed else frames.fitted
+        own = frames.sizes(fitted(np.asarray(model.mean_shape), points))
+        sizes = np.where(np.isnan(own), sizes / (2 * PADDING), own)
     return uncertainty / (sizes[..., None] * np.asarray(model.uncertainty.usual))
 
 

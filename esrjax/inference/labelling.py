@@ -81,9 +81,8 @@ class Filling:
         """Fill a photo's records in. Returns the result with their labelled points in it."""
         found, indices = result.alignment, self._open[result.photo]
         if len(found.points) != len(indices):
-            logger.warning(
-                "%s shows %d faces, so it is left as it was.", result.photo, len(found.points)
-            )
+            there = f"{len(found.points)} {self._model.scheme.noun}s"
+            logger.warning("%s shows %s, so it is left as it was.", result.photo, there)
             return result
         predicted = self._anew | np.isnan(self._points[indices])
         self._points[indices] = np.where(predicted, found.points, self._points[indices])

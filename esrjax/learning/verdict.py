@@ -12,7 +12,7 @@ from esrjax.learning.state import LEAST_EXTENT
 # In object sizes.
 LOST = 0.12
 _CLOSE = 0.015  # Good even where the objects hardly differ from the mean shape.
-_OF_UNMOVED = 0.6  # A good fit has at most this share of the mean shape's error.
+_OF_UNMOVED = 0.8  # A good fit has at most this share of the mean shape's error.
 
 
 def distances(shapes: AnyArray, truth: AnyArray) -> AnyArray:

@@ -1,6 +1,8 @@
 """The error of a way of training, measured on every record by a model that never saw it."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +11,7 @@ from jaxtyping import PRNGKeyArray
 
 from esrjax._base.errors import InputError
 from esrjax._base.keys import host_rng
+from esrjax.data import checks
 from esrjax.data.dataset import Dataset
 from esrjax.data.images import fingerprint
 from esrjax.data.scales import scale_of
@@ -16,7 +19,7 @@ from esrjax.data.subsets import Choice
 from esrjax.inference.fitting import Alignment
 from esrjax.inference.locating import BoxChoice
 from esrjax.learning.config import Config
-from esrjax.reporting.evaluation import Evaluation, evaluate
+from esrjax.reporting.evaluation import Evaluation, NothingFound, evaluate
 from esrjax.training.preparation import labelled
 from esrjax.training.trainer import train
 from esrjax.training.validation import photo_keys, source_photos
@@ -57,12 +60,34 @@ def cross_validate(
     if not 2 <= folds <= len(distinct):
         raise InputError(f"folds must be from 2 to the {len(distinct)} photos here, not {folds}.")
     fold_of, parts = host_rng(key, 7).permutation(len(distinct))[photos] % folds, []
+    missed = 0
     for fold in range(folds):
         logger.info("Fold %d of %d.", fold + 1, folds)
-        model = train(data[fold_of != fold], config, key=key, boxes=boxes, landmarks=landmarks)
+        with _without_remarks_on_labels():
+            model = train(data[fold_of != fold], config, key=key, boxes=boxes, landmarks=landmarks)
         spared = replace(data[fold_of == fold], backgrounds=())
-        parts.append(evaluate(model, spared, boxes=boxes, **measuring))
-    return _joined(parts)
+        if model.origin.failure:
+            raise InputError(
+                f"training failed without fold {fold + 1}, so there is no error to give."
+            )
+        try:
+            parts.append(evaluate(model, spared, boxes=boxes, **measuring))
+        except NothingFound:
+            missed += len(spared)
+    if not parts:
+        raise NothingFound("the models find none of the objects that they have not seen.")
+    whole = _joined(parts)
+    return replace(whole, missed=(whole.missed or 0) + missed) if missed else whole
+
+
+@contextmanager
+def _without_remarks_on_labels() -> Iterator[None]:
+    """They have been made once, of the whole set."""
+    checks.logger.addFilter(silence := lambda _: False)
+    try:
+        yield
+    finally:
+        checks.logger.removeFilter(silence)
 
 
 def _joined(parts: list[Evaluation]) -> Evaluation:

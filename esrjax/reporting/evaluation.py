@@ -34,6 +34,10 @@ logger = logging.getLogger(__name__)
 _SUSPECT = 3.0  # Times the usual error.
 
 
+class NothingFound(InputError):
+    """The model's detector has missed every labelled object."""
+
+
 @dataclass(frozen=True, eq=False)
 class Evaluation:
     """The errors on the records of `data`, in percent of a length or in pixels.
@@ -200,7 +204,7 @@ def evaluate(
         if detector_of(model) is None:
             raise InputError("this model has no detector. It reads the whole image.")
         if not len((matches := match_all(model, data, starts)).records):
-            raise InputError(
+            raise NothingFound(
                 f"the model finds none of these {scored} objects, and invents "
                 f"{len(matches.invented)}."
             )

@@ -43,7 +43,9 @@ def deeplabcut_table(frames: Frames, model: Model) -> bytes:
         taken: set[int] = set()
         for one in sorted(found, key=lambda one: one.id not in columns):
             if columns.get(one.id) in (None, *taken):
-                columns[one.id] = min({*range(most)} - taken)
+                free = min({*range(most)} - taken, key=lambda each: each in columns.values())
+                columns = {other: own for other, own in columns.items() if own != free}
+                columns[one.id] = free
             taken.add(column := columns[one.id])
             row[column, :, :2], row[column, :, 2] = one.points.round(2), round(one.confidence, 4)
             if one.uncertainty is not None:

@@ -13,7 +13,9 @@ from esrjax.data import video
 from esrjax.data.images import write_image
 from esrjax.data.subsets import chosen_landmarks
 from esrjax.inference.photos import PhotoResult
+from esrjax.inference.tracking.tracker import Tracked
 from esrjax.reporting.review import most_telling
+from esrjax.reporting.track_tables import deeplabcut_table
 from tests.helpers import KEY, SETTINGS, TINY, distance
 from tests.synthetic import generated_shapes
 from tests.test_docs import ROOT, blocks
@@ -233,3 +235,20 @@ def test_a_cameras_table_has_every_frame(run, photo, tmp_path, monkeypatch):
     run("track", 0, "--out", tmp_path / "b.csv", "--format", "deeplabcut")
     values = np.genfromtxt(tmp_path / "b.csv", delimiter=",", skip_header=3)
     assert values.shape == (5, 1 + 3 * 68) and np.isnan(values[:, 1]).tolist() == [0, 0, 1, 0, 0]
+
+
+def test_a_review_of_some_landmarks_joins_the_whole_set(shapes):
+    part = esrjax.Dataset(shapes.images[2:4], shapes.points[2:4, [5, 1]])
+    old = replace(shapes[:2], backgrounds=shapes.images[3:5])
+    both = esrjax.merge_datasets(old, part, landmarks="5,1")
+    np.testing.assert_array_equal(both.points[:, [5, 1]], shapes.points[:4, [5, 1]])
+    assert both.known.sum() == 18 and len(both.backgrounds) == 1
+
+
+def test_an_animal_keeps_its_columns(model, new_shapes):
+    def seen(*ids):
+        return [Tracked(n, new_shapes.boxes[0], np.full((7, 2), float(n)), 1.0) for n in ids]
+
+    table = deeplabcut_table([seen(0), seen(1), seen(0, 1)], model).decode().splitlines()
+    values = np.genfromtxt(table[4:], delimiter=",")
+    np.testing.assert_array_equal(values[:, [1, 22]], [[0, np.nan], [np.nan, 1], [0, 1]])

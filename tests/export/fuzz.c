@@ -34,6 +34,7 @@ int main(void) {
 
     assert(landmarks_align_all(&image, NAN, result, 1, scratch) == LANDMARKS_BAD_SIZE);
     assert(landmarks_align_all(&image, 0, result, -1, scratch) == LANDMARKS_BAD_SIZE);
+    assert(landmarks_align(&image, (float[]){-1e12f, 0, 1e12f, 1e-9f}, result, scratch) == LANDMARKS_BAD_BOX);
     assert(landmarks_align(NULL, box, result, scratch) == LANDMARKS_NULL_POINTER);
     assert(landmarks_align(&image, NULL, result, scratch) == LANDMARKS_NULL_POINTER);
     assert(landmarks_align(&image, box, result, NULL) == LANDMARKS_NULL_POINTER);

@@ -357,7 +357,9 @@ int landmarks_align(const landmarks_image *image, const float box[4], landmarks_
   if (error) return error;
   const float own[4] = {box[0], box[1], box[2], box[3]}; /* The box may be the result's. */
   const int meets = own[2] > -0.5f && own[3] > -0.5f && own[0] < image->width - 0.5f && own[1] < image->height - 0.5f;
-  if (!meets || !is_usable(image, frame_of(own))) return LANDMARKS_BAD_BOX;
+  const float longest = max_float(own[2] - own[0], own[3] - own[1]);
+  if (!meets || longest > 100.0f * LARGER(image->width, image->height)) return LANDMARKS_BAD_BOX;
+  if (!is_usable(image, frame_of(own))) return LANDMARKS_BAD_BOX;
   fit(image, frame_of(own), result, aligned(scratch));
   if (UPRIGHT && HAS_DETECTOR) find_in(image, own, result, aligned(scratch));
   else memcpy(result->box, own, sizeof own);
