@@ -71,7 +71,8 @@ def groups(setup: Setup) -> None:
             (inner.mean(axis=1), "{:.2f}"),
             (np.array(faces.map_images(is_found)), "{:.1%}"),
         ]
-    ages = {"0-2": "Under 10", "3-9": "Under 10", "10-19": "10 to 19"}
+    # A spreadsheet has taken two of FairFace's ranges for dates.
+    ages = {"0-2": "Under 10", "03-Sep": "Under 10", "Oct-19": "10 to 19"}
     ages |= dict.fromkeys(("20-29", "30-39", "40-49"), "20 to 49")
     kinds = [[row[kind] for row in rows] for kind in ("race", "gender")]
     kinds += [[ages.get(row["age"], "50 and over") for row in rows]]

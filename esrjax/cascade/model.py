@@ -39,7 +39,7 @@ class Model:
 
     >>> esrjax.pretrained()
     Model(
-      68 landmarks of a face, in a crop of 144 x 144 from given boxes
+      68 landmarks of a face, in a crop of 136 x 136 from given boxes
       8 stages of 20 ferns of depth 4, on 768 probes of Gradients(blurs=3, grey=False)
       leaves: PcaTable
       Detector(6 layers, 75,552 weights)

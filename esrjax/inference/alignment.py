@@ -31,7 +31,7 @@ def crop(model: Model, image: ImageLike, box: BoxLike) -> Crop:
         box: (left, top, right, bottom), or a dlib rectangle.
 
     >>> esrjax.crop(esrjax.pretrained(), portrait(), (170, 150, 360, 335)).pixels.shape
-    (144, 144)
+    (136, 136)
     """
     pixels = as_image(image, colour=model.reads_colour and model.framing.upright)
     box = box_in(pixels, box)

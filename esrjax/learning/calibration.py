@@ -19,6 +19,7 @@ _MOST_TRAINING_FITS = 2000  # More would outweigh the decoys.
 _PENALTY = 1.0  # For each fit.
 _STEP_GAIN = 10.0  # The few step sizes say more than any probe, and are penalised less.
 _LEAST_SCATTER = 0.25
+_FAILED_ODDS = -2.0  # The log odds of a good fit, for a model that has only just failed.
 _LOGISTIC_GAIN = 1.7  # This makes a logistic curve match the normal distribution's.
 
 
@@ -53,7 +54,8 @@ def confidence_head(model: Model, fits: Fits, verdict: Verdict) -> ConfidenceHea
     bias = (bias - jnp.stack([boundary, predicted + margin])) * gain
     # No fit of a failed model is to be trusted above another.
     gain = jnp.where(verdict.failed, gain.at[1].set(0), gain)
-    bias = jnp.where(verdict.failed, bias.at[1].set(_LOGISTIC_GAIN / _LEAST_SCATTER * margin), bias)
+    distrust = _LOGISTIC_GAIN / _LEAST_SCATTER * margin + _FAILED_ODDS
+    bias = jnp.where(verdict.failed, bias.at[1].set(distrust), bias)
     excess = Population(reference).mean(jnp.log(fits.errors + 1e-6))
     return ConfidenceHead(
         weights * gain[:, None],

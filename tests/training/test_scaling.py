@@ -61,7 +61,9 @@ def test_another_runs_checkpoint_is_refused(shapes, tmp_path):
 
 def test_a_job_that_cannot_fit_is_told_so(shapes):
     with pytest.raises(esrjax.InputError, match="Lower starts_per_image"):
-        esrjax.train(shapes, TINY.replace(starts_per_image=100_000, probes=8000), key=KEY)
+        esrjax.train(
+            shapes, TINY.replace(starts_per_image=100_000, most_samples=10**9, probes=8000), key=KEY
+        )
 
 
 def with_devices(count):
