@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import cache, partial, wraps
 from typing import Any
 
 import jax
@@ -48,8 +48,23 @@ def compile_for(purpose: Purpose, function: Callable[..., Any], **jit_options: A
 
 
 def compile_for_one_crop(function: Callable[..., Any], **jit_options: Any) -> Any:
-    """`jax.jit`, for a function whose first argument comes from `near_at_hand`."""
-    return jax.jit(function, compiler_options=options_for("crops"), **jit_options)
+    """`jax.jit`, for `function(shared, pixels, *rest)` where `shared` comes from `near_at_hand`.
+
+    It runs as a loop of one turn: XLA keeps a loop's body in the calling thread, but hands parts of
+    a plain program to others, which adds a third to its time.
+    """
+
+    @wraps(function)
+    def as_loop(shared: Any, pixels: Array, *rest: Any) -> Any:
+        def turn(number: Array, _: Any) -> Any:
+            return compiled(jax.lax.optimization_barrier((pixels, number))[0])
+
+        compiled = jax.jit(lambda pixels: function(shared, pixels, *rest))  # To be traced once.
+        blank = jax.tree.map(jnp.zeros_like, compiled.eval_shape(pixels))
+        # Without the barriers, XLA would see through the loop and drop it.
+        return jax.lax.fori_loop(0, jax.lax.optimization_barrier(jnp.int32(1)), turn, blank)
+
+    return jax.jit(as_loop, compiler_options=options_for("crops"), **jit_options)
 
 
 def near_at_hand(tree: Any) -> Any:

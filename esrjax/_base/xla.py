@@ -17,6 +17,9 @@ _FOR_ONE_CROP = {
     "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
     "xla_cpu_prefer_vector_width": 512,
     "xla_cpu_enable_fast_min_max": True,
+    # Sums may be reordered, without which they are not vectorised. Nothing else is relaxed.
+    "xla_cpu_enable_fast_math": True,
+    **{f"xla_cpu_fast_math_honor_{it}": True for it in ("nans", "infs", "division", "functions")},
 }
 # Timing rival kernels takes a GPU's compiler longer than the stages run, and makes runs differ.
 _FOR_GPU = {

@@ -53,7 +53,9 @@ class Tracked:
 
 @cache
 def _stepper() -> Any:
-    return compile_for_one_crop(track_step)
+    return compile_for_one_crop(
+        lambda model, pixels, track, *place: track_step(model, track, pixels, *place)
+    )
 
 
 class Tracker:
@@ -116,7 +118,7 @@ class Tracker:
     def _stepped(self, image: np.ndarray, track: Track, frame: Frames) -> Sighting:
         cut = cut_frame(image, frame.tolist(), self.model.framing)
         place = np.array(cut.corner, np.float32), cut.step, np.array(cut.axes, np.float32)
-        track = jax.tree.map(np.asarray, _stepper()(at_hand(self.model), track, cut.pixels, *place))
+        track = jax.tree.map(np.asarray, _stepper()(at_hand(self.model), cut.pixels, track, *place))
         return Sighting(self._time, fitted(self._mean, np.asarray(track.points), frame), track)
 
     def _search_is_due(self) -> bool:
