@@ -36,6 +36,7 @@ WITHOUT: dict[str, dict[str, object] | Callable[[], variants.Variant]] = {
     "Probes dealt in turn": variants.random_probes,
     "Leaving grey out": {"channels": variants.WithGrey(3)},
 }
+OTHER_WAYS = {"Ferns first": variants.ferns_first, "Refitted jointly": variants.joint_refit}
 
 
 def _split(setup: Setup) -> tuple[esrjax.Dataset, esrjax.Dataset]:
@@ -50,7 +51,7 @@ def _table(
     """The mean of three seeds, and for the first error their standard deviation."""
     tests, rows = [held, with_rough_boxes(held), rolled(held)], []
     for name in names:
-        change = WITHOUT[name]
+        change = (WITHOUT | OTHER_WAYS)[name]
         settings = {} if callable(change) else dict(change)
         channels, seeds = settings.pop("channels", None), range(setup.either(3, 1))
         config = setup.config(preset, **settings)
@@ -70,6 +71,11 @@ def _table(
 
 def faces(setup: Setup) -> None:
     _table(setup, "default", *_split(setup), WITHOUT)
+
+
+def ferns(setup: Setup) -> None:
+    """Whether the ferns earn more when they are fitted in another way."""
+    _table(setup, "default", *_split(setup), OTHER_WAYS)
 
 
 def few_probes(setup: Setup) -> None:
@@ -114,4 +120,4 @@ def wings(setup: Setup) -> None:
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, few_faces, faces, few_probes, wings, tiny=True)
+    run_parts(__doc__, few_faces, faces, ferns, few_probes, wings, tiny=True)

@@ -20,12 +20,14 @@ from esrjax.cascade.ferns import Ferns
 from esrjax.features.gradients import DIRECTIONS
 from esrjax.features.probes import Probes
 from esrjax.geometry.similarity import centred, fit_pose, invert, turn
-from esrjax.learning import Channels, Examples, Gradients, State, regression
+from esrjax.learning import Channels, Examples, Gradients, State, regression, steps
 from esrjax.learning.boosting import Coder, Draws, fit_leaves
 from esrjax.learning.config import Config
 from esrjax.learning.population import Population
 
 Variant = AbstractContextManager[None]
+
+_LEAF_GAIN = 4.0  # The penalty is 1 more than a variance, so this sets how far leaves shrink.
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,39 @@ def global_indexing() -> Variant:
 def no_deformation() -> Variant:
     """The linear term sees the probes alone."""
     return _replacing(stage, "_DEFORMATION_GAIN", 0.0)
+
+
+def ferns_first() -> Variant:
+    """The ferns see all of the error, and the linear term fits what they leave."""
+
+    def fit_stage(state: State, examples: Examples, config: Config, *seen: Any) -> Any:
+        _, shapes = regression.fit_stage(state, examples, config.replace(linear=False), *seen)
+        without_ferns = config.replace(learning_rate=0.0)
+        return regression.fit_stage(replace(state, shapes=shapes), examples, without_ferns, *seen)
+
+    return _replacing(steps, "fit_stage", fit_stage)
+
+
+def joint_refit() -> Variant:
+    """Once the ferns are chosen, one ridge regression fits their leaves and the linear term."""
+
+    def fit_stage(state: State, examples: Examples, config: Config, *seen: Any) -> Any:
+        fitted, _ = regression.fit_stage(state, examples, config, *seen)
+        _, (features, poses) = seen
+        population = examples.population(poses.shape[1])
+        targets = regression.normalised_targets(state, examples, config, poses)
+        features = features.reshape(len(targets), -1)
+        reached = jax.nn.one_hot(jax.vmap(fitted.ferns.leaves)(features), 2**config.depth)
+        inputs = jnp.concatenate([reached.reshape(len(targets), -1), features], axis=1)
+        inputs -= population.mean(inputs)[None]
+        inputs = inputs.at[:, : reached[0].size].multiply(_LEAF_GAIN)
+        wider = config.replace(probes=reached[0].size + config.probes)
+        own = population.only(inputs)
+        products = (population.mean_product(own, other) for other in (own, targets))
+        moves = inputs @ regression._ridge(*products, wider) + population.mean(targets)[None]
+        return fitted, regression.moved(state.shapes, moves, poses)
+
+    return _replacing(steps, "fit_stage", fit_stage)
 
 
 def random_probes() -> Variant:

@@ -1,4 +1,3 @@
-import dataclasses
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
@@ -59,7 +58,7 @@ def align(
     from esrjax.data.images import images_in
     from esrjax.data.paths import files_in
     from esrjax.inference.doubts import LEAST_CONFIDENCE
-    from esrjax.inference.labelling import Filling, as_dataset
+    from esrjax.inference.labelling import Filling, as_records
     from esrjax.inference.photos import align_photos, boxes_for
     from esrjax.recognition.normalisation import aligned_crop
     from esrjax.reporting.measurements import Measurements
@@ -136,22 +135,16 @@ def align(
     if out or review:
         if (photos or not filling) and not any(len(result.boxes) for result in results):
             raise InputError(f"nothing was found, so {out or review} was not written.")
-        labelled = filling.dataset() if filling else as_dataset(loaded, results)
+        labelled, results = (filling.dataset(), results) if filling else as_records(loaded, results)
     if out:
-        noted = with_notes(labelled, results, measure, name_of(module), filled=bool(filling))
+        noted = with_notes(labelled, results, measure, name_of(module))
         if module not in (tps, table):  # The others need every image.
             noted = noted[[photo not in failed for photo in noted.paths]]
         upward = y_up and module is table
         esrjax.save_dataset(noted, out, format=format, y_up=upward, force=force, inputs=inputs)
     if review:
-        if not (chosen := most_telling(loaded, results, review_count)):
-            raise InputError("these photos are labelled, or were learnt from. Review other ones.")
+        chosen = most_telling(loaded, results, review_count)
         own_format = (not out and format) or (filling and data.format) or loaded.origin.format
-        bare = [
-            {k: v for k, v in own.items() if k not in ("confidence", "split")}
-            for own in labelled.notes
-        ]
-        labelled = dataclasses.replace(labelled, notes=tuple(bare))
         target = write_review(loaded, chosen, labelled, review, own_format or "pts")
         there = f"{len(chosen)} photo{'s' * (len(chosen) > 1)} in {review}"
         say(f"Correct the {there}. Then: esrjax train OLD {target} --out NEW.esr")

@@ -1,3 +1,4 @@
+import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -117,9 +118,8 @@ def _join(coordinator: str | None, processes: int | None, process_id: int | None
 
     try:
         # JAX's service has no password, so it listens only on the address that it was given.
-        jax.distributed.initialize(
-            coordinator, processes, process_id, coordinator_bind_address=coordinator
-        )
+        own = os.environ.get("JAX_COORDINATOR_BIND_ADDRESS", coordinator)
+        jax.distributed.initialize(coordinator, processes, process_id, coordinator_bind_address=own)
     except ValueError as error:
         raise InputError(
             f"cannot join a cluster: {error} Give --coordinator, --processes and --process-id."

@@ -19,7 +19,7 @@ from esrjax.inference.scanning import SURE, scan, scan_box
 
 # A fit's confidence raises or lowers the detector's score, by the log of its ratio to this.
 NEUTRAL, SAY = 0.02, 0.12
-LEAST_CONFIDENCE = 1e-4
+WORST_FIT = 1e-4
 SAME_OBJECT = 0.2  # The mean distance between two fits, in frame sizes.
 OPPOSITE = 0.05  # The odds that the network has taken head for tail.
 _CLEAR_SCORE, _CLEAR_FIT = 1.0, 0.5
@@ -109,7 +109,7 @@ def is_same(points: Any, others: Any, sizes: Any) -> Any:
 
 
 def _opinion(confidence: np.ndarray) -> np.ndarray:
-    return SAY * np.log(np.maximum(confidence, LEAST_CONFIDENCE) / NEUTRAL)
+    return SAY * np.log(np.maximum(confidence, WORST_FIT) / NEUTRAL)
 
 
 def _settled(model: Model, image: np.ndarray, frames: Frames, detector: Detector) -> Frames:

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import compress
+from itertools import compress, count
 from pathlib import Path
 from statistics import median
 
@@ -27,15 +27,17 @@ logger = logging.getLogger(__name__)
 _COMPARED = 9
 
 
-def as_dataset(model: Model, results: Sequence[PhotoResult]) -> Dataset:
-    """A record for each object that was found."""
-    return Dataset(
+def as_records(model: Model, results: Sequence[PhotoResult]) -> tuple[Dataset, list[PhotoResult]]:
+    """A record for each object that was found, and the results with their records' numbers."""
+    data = Dataset(
         [result.photo for result in results for _ in result.boxes],
         np.concatenate([result.alignment.points for result in results]),
         None if model.framing.boxes == "image" else np.concatenate([r.boxes for r in results]),
         landmark_names=model.scheme.names,
         notes=[{"confidence": round(float(c), 4)} for r in results for c in r.alignment.confidence],
     )
+    numbers = count()
+    return data, [replace(r, records=[next(numbers) for _ in r.boxes]) for r in results]
 
 
 class Filling:

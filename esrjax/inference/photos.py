@@ -17,18 +17,27 @@ from esrjax.data.images import read_image
 from esrjax.data.paths import find_images
 from esrjax.geometry.boxes import Box, box_in
 from esrjax.inference.alignment import align_batch
+from esrjax.inference.doubts import doubts
 from esrjax.inference.finding import detector_of, find
 from esrjax.inference.fitting import Alignment, align_crop
 
 
 @dataclass(frozen=True, eq=False)
 class PhotoResult:
-    """A photo's objects and, if they fill in an annotation file, their `records` there."""
+    """A photo's objects and, once they are in a dataset, their `records` there."""
 
     photo: Path
     boxes: np.ndarray
     alignment: Alignment
     records: Sequence[int] = ()
+
+
+def landmark_doubts(model: Model, result: PhotoResult) -> np.ndarray:
+    """For each object and landmark. A model of format 1 has only its confidence to go by."""
+    found = result.alignment
+    if found.uncertainty is None:
+        return np.outer(2 - found.confidence, np.ones(model.landmarks))
+    return doubts(model, result.boxes, found.points, found.uncertainty)
 
 
 def align_photos(

@@ -21,6 +21,11 @@ def landmark_names(model: Model) -> list[str]:
     return list(model.scheme.names) or [str(index) for index in range(model.landmarks)]
 
 
+def uncertainty_of(name: str) -> str:
+    """The column beside a landmark's or a length's."""
+    return f"{name}_uncertainty"
+
+
 @dataclass(frozen=True, eq=False)
 class Measurements:
     """The `lengths` between pairs of landmarks, in units of `scale`, and a head's `pose`."""
@@ -55,7 +60,7 @@ class Measurements:
             found[name] = unit * math.dist(points[first], points[second])
             if uncertainty is not None:
                 error = math.hypot(uncertainty[first], uncertainty[second])
-                found[f"{name}_uncertainty"] = unit * _ALONG_A_LINE * error
+                found[uncertainty_of(name)] = unit * _ALONG_A_LINE * error
         if self.pose:
             found |= zip(
                 ("yaw", "pitch", "roll"), np.round(head_pose(points, self.model.scheme), 1)

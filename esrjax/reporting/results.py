@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import count
 from typing import Any
 
 import numpy as np
@@ -11,9 +10,8 @@ from esrjax._base.errors import listed
 from esrjax.cascade.model import Model
 from esrjax.data.dataset import Dataset
 from esrjax.inference.doubts import DOUBTFUL, LEAST_CONFIDENCE, likelihoods
-from esrjax.inference.photos import PhotoResult
-from esrjax.reporting.measurements import Measurements, landmark_names
-from esrjax.reporting.review import landmark_doubts
+from esrjax.inference.photos import PhotoResult, landmark_doubts
+from esrjax.reporting.measurements import Measurements, landmark_names, uncertainty_of
 
 
 def measured(
@@ -26,27 +24,20 @@ def measured(
 
 
 def with_notes(
-    labels: Dataset,
-    results: Sequence[PhotoResult],
-    measure: Measurements,
-    format: str,
-    filled: bool,
+    labels: Dataset, results: Sequence[PhotoResult], measure: Measurements, format: str
 ) -> Dataset:
-    """With what the `format` can hold. Unless a file was `filled` in, each object is a record."""
-    notes, model, numbers = list(labels.notes), measure.model, count()
+    """With as much about each result's records as the `format` can hold."""
+    notes, model = list(labels.notes), measure.model
+    columns = list(map(uncertainty_of, landmark_names(model)))
     for result in results:
-        chances = likelihoods(landmark_doubts(model, result)).round(4).tolist()
-        records = result.records if filled else [next(numbers) for _ in result.boxes]
-        for record, chance, (found, sizes) in zip(
-            records, chances, measured(result, measure, labels.notes)
-        ):
+        for record, (found, sizes) in zip(result.records, measured(result, measure, labels.notes)):
             own: dict[str, Any] = {"SCALE": str(sizes.pop("scale"))} if "scale" in sizes else {}
             if format == "csv" and found.uncertainty is not None:
-                columns = (f"{name}_uncertainty" for name in landmark_names(model))
                 own |= zip(columns, found.uncertainty.round(2).tolist())
-            if format == "deeplabcut" and found.uncertainty is not None:
-                own["likelihood"] = chance
             notes[record] = {**notes[record], **own, **(sizes if format == "csv" else {})}
+        if format == "deeplabcut" and model.uncertainty is not None:
+            for record, chances in zip(result.records, likelihoods(landmark_doubts(model, result))):
+                notes[record] = {**notes[record], "likelihood": chances.round(4).tolist()}
     return replace(labels, notes=tuple(notes))
 
 

@@ -17,13 +17,13 @@ from esrjax.data.formats.choice import UPWARD, labels_in
 from esrjax.data.images import fingerprint, read_image, write_image
 from esrjax.geometry.frames import as_complex
 from esrjax.geometry.similarity import normalised
-from esrjax.inference.doubts import doubts
-from esrjax.inference.photos import PhotoResult
+from esrjax.inference.photos import PhotoResult, landmark_doubts
 from esrjax.reporting.drawing import sheet, tile
 
 SHEET = "contact-sheet.jpg"
 _CANDIDATES = 4  # For each photo that is wanted.
 _MOST_TILES = 120
+_NOT_LABELS = "confidence", "split"
 
 
 def check_review_folder(folder: Path) -> None:
@@ -32,14 +32,6 @@ def check_review_folder(folder: Path) -> None:
         raise InputError(
             f"{folder} is not empty, and may hold corrections. Review in a new folder."
         )
-
-
-def landmark_doubts(model: Model, result: PhotoResult) -> np.ndarray:
-    """For each object and landmark. A model of format 1 has only its confidence to go by."""
-    found = result.alignment
-    if found.uncertainty is None:
-        return np.outer(2 - found.confidence, np.ones(model.landmarks))
-    return doubts(model, result.boxes, found.points, found.uncertainty)
 
 
 def most_telling(model: Model, results: Sequence[PhotoResult], count: int) -> list[PhotoResult]:
@@ -84,9 +76,13 @@ def write_review(
     model: Model, chosen: Sequence[PhotoResult], labels: Dataset, folder: Path, format: str
 ) -> Path:
     """Copy the `chosen` photos with their `labels`, and draw them. Returns what to train from."""
+    if not chosen:
+        raise InputError("these photos are labelled, or were learnt from. Review other ones.")
     order = {result.photo: place for place, result in enumerate(chosen)}
     records = [index for index, photo in enumerate(labels.paths) if photo in order]
     labels = labels[sorted(records, key=lambda index: order[labels.images[index]])]  # type: ignore[index]
+    notes = [{k: v for k, v in own.items() if k not in _NOT_LABELS} for own in labels.notes]
+    labels = replace(labels, notes=tuple(notes))
     name: Any = format.removesuffix(UPWARD)
     if (target := labels_in(folder, name)) != folder:
         copies = places_in(folder, labels.paths, reserved=[Path(SHEET)])

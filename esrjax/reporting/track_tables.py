@@ -10,7 +10,7 @@ from esrjax.data.sheets import as_text_cell, table_bytes
 from esrjax.data.text import written
 from esrjax.inference.doubts import doubts, likelihoods
 from esrjax.inference.tracking.tracker import Tracked
-from esrjax.reporting.measurements import Measurements, landmark_names
+from esrjax.reporting.measurements import Measurements, landmark_names, uncertainty_of
 
 Frames = Sequence[Sequence[Tracked]]
 
@@ -18,7 +18,7 @@ Frames = Sequence[Sequence[Tracked]]
 def plain_table(frames: Frames, times: Sequence[float], measure: Measurements) -> bytes:
     """A row for each object in each frame. A frame without any has one that is blank."""
     model, names = measure.model, landmark_names(measure.model)
-    errors = [f"{name}_uncertainty" for name in names if model.uncertainty]
+    errors = [uncertainty_of(name) for name in names if model.uncertainty]
     header = ["frame", "seconds", "id", "left", "top", "right", "bottom"]
     header += [*(f"{name}_{axis}" for name in names for axis in "xy"), "confidence", *errors]
     header += measure(np.asarray(model.mean_shape), np.zeros(len(names)) if errors else None, {})
@@ -42,7 +42,7 @@ def deeplabcut_table(frames: Frames, model: Model) -> bytes:
     for row, found in zip(values, frames):
         taken: set[int] = set()
         for one in sorted(found, key=lambda one: one.id not in columns):
-            if columns.get(one.id) in (None, *taken):
+            if one.id not in columns:
                 free = min({*range(most)} - taken, key=lambda each: each in columns.values())
                 columns = {other: own for other, own in columns.items() if own != free}
                 columns[one.id] = free

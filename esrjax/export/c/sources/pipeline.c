@@ -172,7 +172,7 @@ static float judge(const landmarks_image *image, guess *g, landmarks_result *res
   }
   if (!is_usable(image, g->place)) return -HUGE_VALF;
   fit(image, g->place, result, m);
-  return g->score + SAY * logf(max_float(result->confidence, LEAST_CONFIDENCE) / NEUTRAL);
+  return g->score + SAY * logf(max_float(result->confidence, WORST_FIT) / NEUTRAL);
 }
 
 /* The pyramid. Its levels are cut into pieces, and those are packed into tiles. */
