@@ -46,14 +46,19 @@ def _split(setup: Setup) -> tuple[esrjax.Dataset, esrjax.Dataset]:
 
 
 def _table(
-    setup: Setup, preset: str, training: esrjax.Dataset, held: esrjax.Dataset, names: Iterable[str]
+    setup: Setup,
+    preset: str,
+    training: esrjax.Dataset,
+    held: esrjax.Dataset,
+    names: Iterable[str],
+    repeats: int = 2,
 ) -> None:
-    """The mean of three seeds, and for the first error their standard deviation."""
+    """The mean over the seeds, and for the first error their standard deviation."""
     tests, rows = [held, with_rough_boxes(held), rolled(held)], []
     for name in names:
         change = (WITHOUT | OTHER_WAYS)[name]
         settings = {} if callable(change) else dict(change)
-        channels, seeds = settings.pop("channels", None), range(setup.either(3, 1))
+        channels, seeds = settings.pop("channels", None), range(setup.either(repeats, 1))
         config = setup.config(preset, **settings)
         with change() if callable(change) else nullcontext():
             runs = [trial(training, tests, config, seed, channels=channels) for seed in seeds]
@@ -75,7 +80,7 @@ def faces(setup: Setup) -> None:
 
 def ferns(setup: Setup) -> None:
     """Whether the ferns earn more when they are fitted in another way."""
-    _table(setup, "default", *_split(setup), OTHER_WAYS)
+    _table(setup, "default", *_split(setup), ["Nothing", *OTHER_WAYS], repeats=1)
 
 
 def few_probes(setup: Setup) -> None:

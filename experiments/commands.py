@@ -42,14 +42,15 @@ def align(setup: Setup) -> None:
         write_image(large := Path(scratch, "large.jpg"), cv2.resize(portrait(), (4500, 5300)))
         # One doubling finds faces from 36 pixels, and we look from 22. In the large photo none
         # finds them from 72, and we look from 98.
-        for name, paths, doublings, rounds in (
+        for name, paths, doublings, rounds, *options in (
             (f"{len(photos):,} photos of 300-W", photos, 1, 1),
+            ("The same, both from 36 pixels", photos, 1, 1, "--smallest", 36),
             ("One of them", photos[:1], 1, 5),
             ("The demo's portrait", [usual], 1, 5),
             ("The portrait at 24 megapixels", [large], 0, 1),
         ):
             peer = [sys.executable, _DLIB_SCRIPT, PUBLISHED, doublings, *paths]
-            times, faces = _race([_ESRJAX, "align", *paths], peer, rounds)
+            times, faces = _race([_ESRJAX, "align", *options, *paths], peer, rounds)
             rows.append([name, *times, "{} and {}".format(*faces)])
     print_table(["", "`esrjax align`", "dlib", "Speed", "Faces found"], rows)
 
