@@ -20,6 +20,8 @@ from sklearn.pipeline import make_pipeline
 
 import esrjax
 import nmf
+from esrjax.data.images import grey
+from esrjax.demonstration import portrait
 from esrjax.recognition.background import DEFAULT_STRANGER_RATE
 from esrjax.recognition.roster import Roster
 from esrjax.recognition.store import transaction
@@ -175,8 +177,8 @@ def speed(setup: Setup) -> None:
 def scale(_: Setup) -> None:
     """Generated galleries. Their rows are written directly, as enrolling would take minutes."""
     rng, rows = np.random.default_rng(0), []
-    face = rng.integers(0, 256, (64, 64), np.uint8)
-    for size in (1000, 10_000):
+    face = grey(portrait())[135:355:3, 155:375:3]
+    for size in (100, 500, 10_000):
         with tempfile.TemporaryDirectory() as folder:
             gallery = esrjax.Gallery(Path(folder, "people.db"))
             gallery.enroll("first", face, cropped=True)

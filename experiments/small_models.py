@@ -52,11 +52,11 @@ def pursuit(setup: Setup) -> None:
 def size_limits(setup: Setup) -> None:
     training, test = map(setup.faces, ("train", "test"))
     rows = []
-    for preset, limits in {"default": [500], "fast": [200]}.items():
-        model = esrjax.train(training, esrjax.Config.preset(preset), key=KEY)
-        for limit in limits:
+    for preset, limit in {"default": 500, "fast": 200}.items():
+        whole = esrjax.train(training, esrjax.Config.preset(preset), key=KEY)
+        for has, model in {"with": whole, "without": replace(whole, detector=None)}.items():
             small, report = esrjax.compress(model, data=training, max_size=1000 * limit, key=KEY)
-            name = f"`{preset}` within {limit} KB: {report.coding}"
+            name = f"`{preset}` within {limit} KB, {has} its detector: {report.coding}"
             rows.append([*row(name, small, test), *confidence(small, test)])
     print_table(["", "Size", "Error", "AUC", "Spearman"], rows)
 

@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float, UInt8
 
 from esrjax._base.arrays import namespace
+from esrjax._base.compilation import map_crops
 from esrjax._base.errors import InputError
 from esrjax.cascade.model import Model
 from esrjax.cascade.stage import Response, Stage
@@ -113,7 +114,7 @@ def _predict(model: Model, pixels: Array, starts: int, initial: Array | None) ->
         return fit(model.framing.to_units(initial))
     if starts == 1:
         return fit(model.mean_shape)
-    fits = jax.vmap(fit)(model.starts[:starts])
+    fits = map_crops(fit, model.starts[:starts])
     points = median(fits.points)
     spread = jnp.sqrt(jnp.sum((fits.points - points[None]) ** 2, axis=2).mean(axis=0))
     return replace(jax.tree.map(lambda each: each.mean(axis=0), fits), points=points, spread=spread)

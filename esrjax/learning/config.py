@@ -151,6 +151,11 @@ class Config:
         return replace(self, **changes)
 
     @property
+    def face_pixels(self) -> float:
+        """The most that a face's box spans unasked. More probes can make use of a finer crop."""
+        return FACE_PIXELS * math.sqrt(max(self.probes / Config.probes, 1))
+
+    @property
     def ferns_per_block(self) -> int:
         """The largest divisor of `ferns_per_stage` that is at most `block`."""
         return max(n for n in range(1, self.block + 1) if self.ferns_per_stage % n == 0)
@@ -267,13 +272,13 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
     "default": {},
     "accurate": {
-        "stages": 12,
-        "ferns_per_stage": 120,
+        "stages": 14,
+        "ferns_per_stage": 40,
         "probes": 1280,
         "units": 64,
         "descent_steps": 600,
         "rank": 48,
-        "starts_per_image": 12,
+        "starts_per_image": 8,
         "covered": 0.15,
         "learning_rate": 0.25,
         "linear_rate": 0.85,

@@ -17,7 +17,7 @@ from esrjax.geometry import frames as frame_tools
 from esrjax.geometry.frames import Frames, as_complex
 from esrjax.geometry.framing import BoxSource, Framing
 from esrjax.inference.locating import BoxChoice, in_order_of, true_frames, usual_source, with_boxes
-from esrjax.learning.config import FACE_PIXELS, Config
+from esrjax.learning.config import Config
 from esrjax.learning.examples import LabelledCrops
 from esrjax.training import cluster
 from esrjax.training.planning import Plan, with_frames
@@ -84,7 +84,7 @@ def choose_framing(data: Dataset, frames: Frames, config: Config, plan: Plan) ->
         share = np.median(np.ptp(box_tools.around(points).reshape(-1, 2, 2), axis=1).max(axis=1))
         most = _OBJECT_PIXELS / np.clip(share, 0.5, 1) * min(1, (_SMALL_SET / len(frames)) ** 0.25)
         if scheme.is_face:
-            most = FACE_PIXELS / (np.clip(share, 0.25, 1) if source == "image" else 1)
+            most = config.face_pixels / (np.clip(share, 0.25, 1) if source == "image" else 1)
         box_pixels = round(np.clip(np.median(sizes), 48, most))
     width, height = (8 * math.ceil(min(2 * side * box_pixels, 4096) / 8) for side in half)
     return Framing(max(height, 16), max(width, 16), float(box_pixels), source, upright, plan.handed)
