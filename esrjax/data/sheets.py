@@ -18,6 +18,8 @@ from esrjax.data.text import numbers, read_text
 _TITLE_LINES = 30
 _UNITS = ("", "px", "pixel", "pixels", "unit", "units")
 _SUMMARIES = ("total", "totals", "grandtotal", "sum", "mean", "average")
+_RISKY_STARTS = tuple("=+-@\t\r'")
+_NEGATIVE = re.compile(r"-[0-9]+(\.[0-9]+)?(e[-+][0-9]+)?")
 
 
 @dataclass(frozen=True)
@@ -119,9 +121,9 @@ def table_bytes(rows: Iterable[Sequence[str]]) -> bytes:
 
 
 def as_text_cell(text: str) -> str:
-    """Keep a spreadsheet from running `text` as a formula."""
-    return "'" + text if text.startswith(tuple("=+-@\t\r'")) else text
+    """Keep a spreadsheet from running `text` as a formula. A negative number is not one."""
+    return "'" + text if text.startswith(_RISKY_STARTS) and not _NEGATIVE.fullmatch(text) else text
 
 
 def from_text_cell(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and as_text_cell(cell[1:]) == cell else cell
+    return cell[1:] if cell.startswith("'") and cell[1:].startswith(_RISKY_STARTS) else cell

@@ -325,3 +325,10 @@ def test_the_wings_are_the_same_in_both_files(run, shared, tmp_path):
     np.testing.assert_array_equal(tps.points, table.points)
     status, _, err = run("train", shared / "flywings/wings.csv", "--out", tmp_path / "m.esr")
     assert status == 1 and "Pass --y-up" in err
+
+
+def test_negative_notes_stay_numbers_and_formulas_do_not(tmp_path):
+    notes = [{"yaw": -6.5, "remark": "-6+cmd()"}]
+    data = esrjax.Dataset([tmp_path / "a.jpg"], [[(22, 19), (30, 18)]], notes=notes)
+    esrjax.save_dataset(data, path := tmp_path / "a.csv")
+    assert path.read_text("utf-8-sig").splitlines()[1].endswith(",-6.5,'-6+cmd()")
