@@ -16,7 +16,6 @@ from esrjax.learning.config import PRESETS
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--presets", nargs="+", default=list(PRESETS), choices=list(PRESETS))
-    arguments.add_argument("--brief", action="store_true", help="train dlib on a few faces only")
     options = arguments.parse_args()
     training, test = options.data / "300w/train", esrjax.load_dataset(options.data / "300w/test")
     images = [esrjax.read_image(path) for path in test.images]
@@ -26,9 +25,7 @@ def main() -> None:
         fits = [np.array(list(map(align, images, boxes))) for boxes in (test.boxes, rough)]
         return [f"{face_error(shapes, test):.2f}" for shapes in fits]
 
-    peer_path, peer_seconds = dlib_peer.trained(
-        test[::50] if options.brief else esrjax.load_dataset(training)
-    )
+    peer_path, peer_seconds = dlib_peer.trained(esrjax.load_dataset(training))
     # Before this process grows: a child's peak memory starts from its parent's.
     paths = {preset: RESULTS / f"{preset}.esr" for preset in options.presets}
     costs = {

@@ -66,7 +66,7 @@ def test_stablehlo(model, new_shapes, tmp_path):
     [
         lambda points, confidence: (points + 0.1, confidence),
         lambda points, confidence: (points, 0.0),
-        lambda points, confidence: (points + (confidence > 0.2), confidence),
+        lambda points, confidence: (points + (confidence > 0.3), confidence),
     ],
     ids=["shifted", "never confident", "wrong only on the object"],
 )
